@@ -1,0 +1,41 @@
+__version__ = "0.1.0"
+
+from .data.classic import MyIterator, batch_size_fn, rebatch
+from .data.corpus import Corpus, load_corpus
+from .decoding.averaging import average
+from .decoding.beam_search import beam_search
+from .decoding.greedy import data_gen, greedy_decode
+from .errors import InputError
+from .model.attention import MultiHeadedAttention, attention, record_attention
+from .model.layers import (
+    Decoder,
+    DecoderLayer,
+    Encoder,
+    EncoderLayer,
+    LayerNorm,
+    PositionwiseFeedForward,
+    SublayerConnection,
+    clones,
+)
+from .model.masks import subsequent_mask
+from .model.positions import Embeddings, PositionalEncoding
+from .model.transformer import EncoderDecoder, Generator, make_model
+from .training.batch import Batch
+from .training.chunked_loss import ChunkedLossCompute, chunked_loss
+from .training.epoch import run_epoch
+from .training.label_smoothing import LabelSmoothing
+from .training.loss_compute import SimpleLossCompute, simple_loss
+from .training.noam import NoamOpt, get_std_opt
+from .translation.scoring import evaluate
+from .translation.train import train
+from .translation.translator import Translator
+
+__all__ = [
+    "Batch", "ChunkedLossCompute", "Corpus", "Decoder", "DecoderLayer", "Embeddings", "Encoder",
+    "EncoderDecoder", "EncoderLayer", "Generator", "InputError", "LabelSmoothing", "LayerNorm",
+    "MultiHeadedAttention", "MyIterator", "NoamOpt", "PositionalEncoding",
+    "PositionwiseFeedForward", "SimpleLossCompute", "SublayerConnection", "Translator",
+    "attention", "average", "batch_size_fn", "beam_search", "chunked_loss", "clones", "data_gen",
+    "evaluate", "get_std_opt", "greedy_decode", "load_corpus", "make_model", "rebatch",
+    "record_attention", "run_epoch", "simple_loss", "subsequent_mask", "train",
+]

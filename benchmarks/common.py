@@ -1,0 +1,56 @@
+"""What the benchmarks share: timing, memory, the machine's description and the result files."""
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+RESULTS = Path(__file__).with_name("results")
+
+
+def hardware() -> str:
+    name, cpuinfo = platform.processor(), Path("/proc/cpuinfo")
+    if cpuinfo.exists():
+        lines = cpuinfo.read_text().splitlines()
+        name = next((x.partition(": ")[2] for x in lines if x.startswith("model name")), name)
+    vectors = torch.backends.cpu.get_cpu_capability()
+    return f"{name} ({vectors}), {os.cpu_count()} cores, torch {torch.__version__}"
+
+
+def record(name: str, command: str, **results: Any) -> None:
+    """Store a result, for the book to plot, and print it."""
+    text = json.dumps({"command": command, "hardware": hardware(), **results}, indent=1)
+    (RESULTS / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+    print(text)
+
+
+def median_seconds(work: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Time the contenders in turns, after a warm-up, so that drift hits all of them alike."""
+    times: dict[str, list[float]] = {name: [] for name in work}
+    for _ in range(rounds + 1):
+        for name, run in work.items():
+            start = time.perf_counter()
+            run()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+
+
+def peak_mib() -> float:
+    """The most memory that this process has held. Linux only."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def in_fresh_process(script: str, *arguments: object) -> Any:
+    """Run a script by itself, so that its peak memory is its own, and parse its last line."""
+    command = [sys.executable, script, *map(str, arguments)]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return json.loads(output.splitlines()[-1])
