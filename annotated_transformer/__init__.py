@@ -7,6 +7,7 @@ from .decoding.beam_search import beam_search
 from .decoding.greedy import data_gen, greedy_decode
 from .errors import InputError
 from .model.attention import MultiHeadedAttention, attention, record_attention
+from .model.harvard import load_harvard_state_dict
 from .model.layers import (
     Decoder,
     DecoderLayer,
@@ -36,6 +37,7 @@ __all__ = [
     "MultiHeadedAttention", "MyIterator", "NoamOpt", "PositionalEncoding",
     "PositionwiseFeedForward", "SimpleLossCompute", "SublayerConnection", "Translator",
     "attention", "average", "batch_size_fn", "beam_search", "chunked_loss", "clones", "data_gen",
-    "evaluate", "get_std_opt", "greedy_decode", "load_corpus", "make_model", "rebatch",
+    "evaluate", "get_std_opt", "greedy_decode", "load_corpus", "load_harvard_state_dict",
+    "make_model", "rebatch",
     "record_attention", "run_epoch", "simple_loss", "subsequent_mask", "train",
 ]

@@ -6,12 +6,16 @@ import platform
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
+
+from annotated_transformer import Corpus, evaluate, train
+from annotated_transformer.runs.metrics import read_metrics
 
 RESULTS = Path(__file__).with_name("results")
 
@@ -54,3 +58,15 @@ def in_fresh_process(script: str, *arguments: object) -> Any:
     command = [sys.executable, script, *map(str, arguments)]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(output.splitlines()[-1])
+
+
+def train_and_score(corpus: Corpus, pairs: Any, **options: Any) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        score = evaluate(train(corpus, folder, **options), pairs)
+        last = [row for row in read_metrics(folder) if "tokens_per_second" in row][-1]
+    return {
+        "bleu": round(score.bleu, 1),
+        "signature": score.signature,
+        "steps": last["step"],
+        "tokens_per_second": round(last["tokens_per_second"]),
+    }

@@ -19,7 +19,9 @@ def measure(method: str, chunk_size: int) -> dict[str, float]:
     x, y = torch.randn(TOKENS, D_MODEL, requires_grad=True), torch.randint(1, VOCAB, (TOKENS,))
     losses = {
         "simple": lambda: simple_loss(generator, criterion, x, y),
-        "F.cross_entropy": lambda: F.cross_entropy(generator.proj(x), y, ignore_index=0, label_smoothing=0.1, reduction="sum"),
+        "F.cross_entropy": lambda: F.cross_entropy(
+            generator.proj(x), y, ignore_index=0, label_smoothing=0.1, reduction="sum"
+        ),
         "closed form": lambda: chunked_loss(generator, criterion, x, y, chunk_size),
         "recomputed": lambda: chunked_loss(generator.forward, criterion, x, y, chunk_size),
     }
@@ -34,5 +36,7 @@ if __name__ == "__main__":
     else:
         cases = [("simple", 0), ("F.cross_entropy", 0), ("recomputed", 256)]
         cases += [("closed form", size) for size in (64, 256, 1024, 4096)]
-        runs = [{"method": m, "chunk_size": c, **in_fresh_process(__file__, m, c)} for m, c in cases]
+        runs = [
+            {"method": m, "chunk_size": c, **in_fresh_process(__file__, m, c)} for m, c in cases
+        ]
         record("loss", "make bench", seed=0, runs=runs)

@@ -1,0 +1,85 @@
+# Each target sets up what it needs, in folders that git ignores.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+PIP_INSTALL := -m pip install --quiet --constraint constraints.txt
+CLI := $(BIN)/annotated-transformer
+RUN_NOTEBOOKS := $(BIN)/python tools/run_notebooks.py
+MULTI30K ?= multi30k
+
+.PHONY: demo test test-all lab iwslt classic export outputs docs toy-model \
+	bench bench-data bench-bleu bench-recipe bench-ablations
+
+demo: $(READY)
+	$(CLI) demo
+
+$(READY): settings.ini setup.py constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: pass PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP_INSTALL) --editable '.[notebook,torchtext,tensorboard,ctranslate2,dev]'
+	touch $@
+
+lab: $(READY)
+	$(BIN)/jupyter lab --notebook-dir nbs nbs/index.ipynb
+
+# A notebook runs in its own folder, so a path in DATA is made absolute.
+TRAINING_RUN = BOOK_DATA="$$(test -e "$(DATA)" && realpath "$(DATA)" || echo "$(DATA)")" \
+	BOOK_MINUTES="$(MINUTES)" $(RUN_NOTEBOOKS) --save
+
+iwslt: $(READY)
+	$(TRAINING_RUN) nbs/translation/03_iwslt.ipynb
+
+classic: $(READY)
+	$(TRAINING_RUN) nbs/translation/04_classic_route.ipynb
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python tools/check_export.py
+	$(RUN_NOTEBOOKS)
+	$(BIN)/pytest --numprocesses 2
+
+test-all: $(READY)
+	$(BIN)/python tools/build_site.py --check
+	$(BIN)/pytest --numprocesses 2 -m slow
+
+export: $(READY)
+	$(BIN)/ruff format --quiet .
+	$(BIN)/nbdev-export
+
+outputs: export
+	$(RUN_NOTEBOOKS) --save
+
+docs: export
+	$(BIN)/python tools/build_site.py
+
+toy-model: $(READY)
+	$(CLI) train --data synthetic --out runs/toy --overwrite --preset tiny --steps 800 --schedule linear
+	rm -r nbs/toy_model
+	$(CLI) export --model runs/toy --out nbs/toy_model --format float16
+
+# A peer gets an environment of its own, which borrows torch and this package from .venv.
+.venv-%/.ready: benchmarks/%.txt $(READY)
+	$(PYTHON) -m venv $(@D)
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/project.pth"
+	$(@D)/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench: .venv-peers/.ready
+	$(BIN)/python benchmarks/loss.py
+	$(BIN)/python benchmarks/step.py
+	.venv-peers/bin/python benchmarks/decoding.py
+
+bench-data: $(READY)
+	$(BIN)/python benchmarks/scaling.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER, with train and valid files))"
+
+bench-bleu: .venv-joeynmt/.ready
+	$(BIN)/python benchmarks/bleu.py "$(MULTI30K)" .venv-joeynmt/bin/python
+
+bench-recipe: $(READY)
+	$(BIN)/python benchmarks/recipe.py "$(MULTI30K)"
+
+bench-ablations: $(READY)
+	$(BIN)/python benchmarks/ablations.py "$(MULTI30K)"

@@ -1,0 +1,63 @@
+import sys
+from pathlib import Path
+
+import torch
+
+from annotated_transformer import Batch, make_model
+from annotated_transformer.runs.checkpoints import Checkpoints
+
+ROOT = Path(__file__).parents[1]
+TOY = ROOT / "nbs" / "toy_model"
+COMMAND = [sys.executable, "-m", "annotated_transformer"]
+SMALL = {
+    "preset": "tiny",
+    "layers": 1,
+    "d_model": 16,
+    "heads": 2,
+    "batch_tokens": 128,
+    "warmup": 3,
+    "dropout": 0.1,
+}
+
+
+def flags(options):
+    return [
+        part
+        for name, value in options.items()
+        for part in (f"--{name.replace('_', '-')}", str(value))
+    ]
+
+
+def small_model(vocab=11, **options):
+    return make_model(
+        vocab, vocab, **{"N": 2, "d_model": 16, "d_ff": 24, "h": 4, "dropout": 0.0, **options}
+    )
+
+
+def padded_batch():
+    src = torch.tensor([[4, 5, 6, 7, 2], [8, 9, 2, 0, 0], [3, 2, 0, 0, 0]])
+    return Batch(src, torch.tensor([[1, 3, 4, 2, 0], [1, 5, 6, 7, 2], [1, 2, 0, 0, 0]]))
+
+
+def forward(model, batch):
+    return model(batch.src, batch.trg, batch.src_mask, batch.trg_mask)
+
+
+def gradients(model):
+    return {name: p.grad.clone() for name, p in model.named_parameters()}
+
+
+def last_state(folder):
+    """Weights, optimizer state and random state of a run's newest checkpoint."""
+    return Checkpoints(folder).latest().tensors
+
+
+def assert_identical(a, b):
+    torch.testing.assert_close(a, b, rtol=0, atol=0)
+
+
+def write_pairs(stem, pairs, languages=("de", "en")):
+    for side, language in enumerate(languages):
+        Path(f"{stem}.{language}").write_text(
+            "".join(pair[side] + "\n" for pair in pairs), encoding="utf-8"
+        )

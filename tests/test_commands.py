@@ -1,0 +1,122 @@
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from helpers import COMMAND, SMALL, TOY, flags, write_pairs
+
+from annotated_transformer.cli.commands import _train, main
+from annotated_transformer.translation.presets import OPTIONS
+
+SENTENCE, TRANSLATION = "Den Hund ruft die Katze an.", "The cat phones the dog."
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "argv", ["annotated-transformer", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_every_option_of_train_has_a_flag():
+    assert _train.__annotations__.keys() >= OPTIONS
+
+
+def test_train_evaluate_inspect_export(command, corpus, tmp_path):
+    write_pairs(tmp_path / "a", corpus.train, ("x", "y"))
+    write_pairs(tmp_path / "b", corpus.valid, ("x", "y"))
+    data = ["--data", "a.x", "--src", "x", "--tgt", "y", "--valid", "b", "--test", "b.y"]
+    status, out, errors = command(
+        "train", *data, "--out", "run", "--steps", 2, "--lowercase", "--post-norm", *flags(SMALL)
+    )
+    assert (status, out) == (0, "run\n") and "BLEU" in errors
+    config = json.loads((tmp_path / "run" / "config.json").read_text())
+    assert (
+        config["model"]["d_model"],
+        config["model"]["norm_first"],
+        config["text"]["lowercase"],
+    ) == (16, False, True)
+    result = json.loads(
+        command("evaluate", "--data", "b", "--model", "run", "--json", "--beam", 1)[1]
+    )
+    assert list(result) == ["bleu", "chrf", "signature", "sentences"] and result["sentences"] == 10
+    assert "valid and test: 10 pairs" in command("inspect", *data)[1]
+    assert (
+        command("export", "--model", "run", "--out", "half", "--format", "float16", "--average", 2)[
+            0
+        ]
+        == 0
+    )
+    assert command("translate", "--model", "half", stdin=b"a\n")[1].count("\n") == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_translate_writes_a_line_for_each_line(command, tmp_path, encoding):
+    lines = ["", SENTENCE.replace(" ", "\u2028"), " ", (SENTENCE + " ") * 30, SENTENCE, ""]
+    (tmp_path / "in.txt").write_bytes(
+        data := "".join(line + "\r\n" for line in lines).encode(encoding)
+    )
+    status, out, errors = command("translate", "in.txt", "--model", TOY)
+    assert status == 0 and "Line 4 is too long" in errors
+    written = out.split("\n")[:-1]
+    assert written[:3] + written[4:] == ["", TRANSLATION, "", TRANSLATION, ""] and written[3]
+    assert command("translate", "--model", TOY, stdin=data)[1] == out
+
+
+def test_translate_answers_before_its_input_ends():
+    with subprocess.Popen(
+        [*COMMAND, "translate", "--model", TOY],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        for _ in range(2):
+            print(SENTENCE, file=process.stdin, flush=True)
+            assert process.stdout.readline() == TRANSLATION + "\n"
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.html", b"<!doctype")])
+def test_attention(command, tmp_path, name, start):
+    assert command("attention", SENTENCE, "--model", TOY, "--out", name)[:2] == (
+        0,
+        TRANSLATION + "\n",
+    )
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_demo(command, tmp_path):
+    (tmp_path / "runs" / "demo-1").mkdir(parents=True)
+    status, out, _ = command("demo", "--steps", 2)
+    assert status == 0 and all(word in out for word in ("synthetic", "BLEU", "bundled", "try next"))
+    assert (tmp_path / "runs" / "demo-2" / "attention.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("train --data missing --out x", "missing does not exist"),
+        ("train --data synthetic", "--out"),
+        ("train --data synthetic --out x --steps many", "--steps"),
+        ("train --data synthetic --out x --heads 7", "7 heads"),
+        ("train --data multi30k --out x --src fr", "fr"),
+        ("translate --model missing", "config.json"),
+        ("translate missing.txt", "missing.txt"),
+        ("translate --beam 0", "--beam"),
+        ("attention Hallo --out a.xyz", ".png"),
+        ("attention Hallo --out a.png --layer 9", "layer 9"),
+        ("attention Hallo --out missing/a.png", "missing"),
+        ("frobnicate", "frobnicate"),
+    ],
+)
+def test_a_mistake_is_one_line(command, arguments, cause):
+    status, out, errors = command(*arguments.split())
+    assert status != 0 and out == "" and errors.count("\n") == 1 and cause in errors

@@ -1,0 +1,97 @@
+import hashlib
+import io
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from annotated_transformer import InputError, load_corpus
+from annotated_transformer.data import downloads
+
+
+def archive(text):
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as zipped:
+        for language in "de", "en":
+            zipped.writestr(zipfile.ZipInfo(f"de-en/test.{language}"), text)
+    return data.getvalue()
+
+
+GOOD = archive("right")
+ANSWERS = {  # status, body, announced length
+    "good": (200, GOOD, len(GOOD)),
+    "dropped": (200, GOOD[:20], len(GOOD)),
+    "status": (503, b"", 0),
+    "html": (200, b"<html>Sign in</html>", 20),
+    "checksum": (200, archive("wrong"), len(GOOD)),
+}
+
+
+@pytest.fixture
+def answers(tmp_path, monkeypatch):
+    """What a local server, standing in for iwslt14's, will answer to each request."""
+    queue = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body, length = ANSWERS[queue.pop(0)]
+            self.send_response(status)
+            self.send_header("Content-Length", str(length))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        remote = downloads._Remote(
+            f"http://127.0.0.1:{server.server_port}/de-en.zip", hashlib.sha256(GOOD).hexdigest()
+        )
+        monkeypatch.setattr(downloads, "NAMED_CORPORA", {"iwslt14": [[remote]]})
+        monkeypatch.setattr(downloads, "_PAUSES", (0, 0, 0))
+        monkeypatch.setenv("ANNOTATED_TRANSFORMER_CACHE", str(tmp_path))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield queue
+        server.shutdown()
+
+
+@pytest.mark.parametrize("fault", ["dropped", "status", "html", "checksum"])
+def test_a_fault_is_retried_and_the_result_cached(answers, fault):
+    answers += [fault, "good"]
+    for _ in range(2):
+        assert load_corpus("iwslt14").test == [("right", "right")]
+    assert answers == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("dropped", "transfer failed"),
+        ("status", "503"),
+        ("html", "error page"),
+        ("checksum", "checksum"),
+    ],
+)
+def test_a_lasting_fault_is_explained_and_a_copy_by_hand_works(answers, tmp_path, fault, reason):
+    answers += [fault] * 3
+    with pytest.raises(InputError, match=reason) as error:
+        load_corpus("iwslt14")
+    assert not list((tmp_path / "iwslt14").iterdir())
+    assert str(place := tmp_path / "iwslt14" / "de-en.zip") in str(error.value)
+    place.write_bytes(GOOD)
+    assert load_corpus("iwslt14").test == [("right", "right")]
+
+
+def test_a_damaged_cache_is_replaced_from_the_second_place(answers, tmp_path):
+    downloads.NAMED_CORPORA["iwslt14"][0] *= 2
+    (tmp_path / "iwslt14").mkdir()
+    (tmp_path / "iwslt14" / "de-en.zip").write_bytes(archive("stale"))
+    answers += ["status"] * 5 + ["good"]
+    assert load_corpus("iwslt14").test == [("right", "right")]
+
+
+def test_the_multi30k_checksums_are_those_of_the_real_files(real_data):
+    for [remote] in downloads.NAMED_CORPORA["multi30k"]:
+        assert (
+            remote.checksum
+            == "sha256:"
+            + hashlib.sha256((real_data / "multi30k" / remote.name).read_bytes()).hexdigest()
+        )

@@ -1,0 +1,148 @@
+"""The committed site: its links, and how it behaves in a real browser."""
+
+import os
+import re
+import shutil
+import threading
+from functools import partial
+from html.parser import HTMLParser
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import nbformat
+import pytest
+from helpers import ROOT
+from playwright.sync_api import expect, sync_playwright
+
+from annotated_transformer.translation.attention_maps import attention_maps
+from annotated_transformer.translation.explorer import Explorer
+
+DOCS = ROOT / "docs"
+NOTEBOOKS = sorted(
+    path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts
+)
+
+
+def test_notebooks_are_listed_and_hold_clean_outputs():
+    for path in NOTEBOOKS:
+        assert (
+            path.relative_to(ROOT / "nbs").as_posix() in (ROOT / "nbs" / "_quarto.yml").read_text()
+        )
+        for cell in nbformat.read(path, 4).cells:
+            for output in cell.get("outputs", []):
+                data = output.get("data", {})
+                assert output.output_type != "error" and output.get("name") != "stderr", path
+                assert not re.search(
+                    r"/(root|home|tmp|work|Users)/",
+                    output.get("text", "") + data.get("text/plain", ""),
+                ), path
+                assert "image/png" not in data or "#| fig-alt:" in cell.source, path
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.links, self.ids = [], {""}
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        values = dict(attributes)
+        self.ids.add(values.get("id"))
+        self.links += [(tag, values[key]) for key in ("href", "src") if values.get(key)]
+        assert tag != "img" or values.get("alt"), values
+
+
+@pytest.mark.slow
+def test_links_lead_somewhere_and_nothing_loads_from_elsewhere():
+    pages = {path: Page(path) for path in DOCS.rglob("*.html")}
+    assert len(pages) == len(NOTEBOOKS)
+    for path, page in pages.items():
+        for tag, link in page.links:
+            url = urlsplit(link)
+            if url.scheme or url.netloc:
+                assert tag == "a" or url.scheme == "data", (path, link)
+                continue
+            target = (path.parent / unquote(url.path)).resolve() if url.path else path
+            assert target.exists() and target.is_relative_to(DOCS), (path, link)
+            assert target not in pages or url.fragment in pages[target].ids, (path, link)
+    for link in re.findall(
+        r'(?:\]\(|src=")(?!https?:)([^)"#]+)', (ROOT / "README.md").read_text("utf-8")
+    ):
+        assert (ROOT / link).exists(), link
+
+
+@pytest.fixture(scope="module")
+def site():
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=DOCS)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture
+def page(site):
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    assert chromium, "install chromium, or name it in CHROMIUM"
+    faults = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.on("pageerror", faults.append)
+        page.route(
+            re.compile(r"^https?://(?!127\.0\.0\.1)"),
+            lambda route: (faults.append(route.request.url), route.abort()),
+        )
+        yield page
+    assert faults == []
+
+
+@pytest.mark.slow
+def test_every_page_fits_a_phone_and_typesets_its_formulas(page, site):
+    page.set_viewport_size({"width": 375, "height": 700})
+    formulas = 0
+    for path in sorted(DOCS.rglob("*.html")):
+        page.goto(f"{site}/{path.relative_to(DOCS).as_posix()}")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
+        assert page.locator(".math").count() == page.locator(".math .katex").count(), path
+        assert (
+            page.locator(".katex-error").count() == 0 and page.locator(".nav-page a").count() > 0
+        ), path
+        formulas += page.locator(".math").count()
+    assert formulas > 50
+
+
+@pytest.mark.slow
+def test_formulas_work_from_a_file(page):
+    page.goto((DOCS / "model" / "attention.html").as_uri())
+    expect(page.locator(".katex-display").first).to_be_visible()
+
+
+@pytest.mark.slow
+def test_search(page, site):
+    page.goto(site)
+    page.locator("#quarto-search input").fill("length penalty")
+    expect(page.locator(".aa-Panel a[href*='beam_search']").first).to_be_visible()
+
+
+@pytest.mark.slow
+def test_the_explorer_on_the_site(page, site):
+    page.goto(f"{site}/translation/attention_maps.html")
+    frame = page.frame_locator("iframe")
+    before = frame.locator("#keys").inner_text()
+    frame.locator("#queries button").nth(3).hover()
+    expect(frame.locator("#keys")).not_to_have_text(before, use_inner_text=True)
+
+
+@pytest.mark.slow
+def test_the_explorer_shows_the_true_weights_and_keeps_tokens_as_text(page, toy):
+    maps = attention_maps(toy, "Den Hund ruft die Katze an.")
+    maps.source[:3] = tokens = ["<b>", "$x$", "</script><!--"]
+    page.set_content(Explorer(maps)._repr_html_())
+    frame = page.frame_locator("iframe")
+    for name, value in ("kind", "encoder"), ("layer", "0"), ("head", "2"):
+        frame.locator(f"#{name}").select_option(value)
+    frame.locator("#queries button").nth(4).click()
+    assert frame.locator("#queries button").all_inner_texts()[:3] == tokens
+    shown = [int(text[:-1]) for text in frame.locator("#keys small").all_inner_texts()]
+    assert shown == pytest.approx((100 * maps.weights["encoder"][0, 2, 4]).tolist(), abs=0.6)
