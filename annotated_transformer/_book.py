@@ -59,7 +59,7 @@ class Diagram:
     ) -> Any:
         from matplotlib.patches import Rectangle
 
-        colours = {"facecolor": BLUE if bold else "#eef3f8", "edgecolor": INK}
+        colours: dict[str, Any] = {"facecolor": BLUE if bold else "#eef3f8", "edgecolor": INK}
         box = self.ax.add_patch(
             Rectangle((x - width / 2, y - height / 2), width, height, **colours)
         )
@@ -81,7 +81,7 @@ class Diagram:
             self.ax.annotate("", end, start, arrowprops=line | patches | style)
 
     def _repr_png_(self) -> bytes:
-        return self.fig._repr_png_()
+        return self.fig._repr_png_()  # type: ignore[attr-defined]
 
     def __repr__(self) -> str:
         return "<diagram>"
@@ -139,15 +139,12 @@ def architecture_map(*here: str) -> Diagram:
             color=INK,
             linewidth=0.8,
         )
-    (
-        d.text(1.35, 2.0, "encoder\nlayer × N", ha="right"),
-        d.text(6.05, 2.45, "decoder\nlayer × N", ha="left"),
-    )
-    d.text(3.05, 2.57, "memory"), d.text(5.0, 3.55, "next word: dog", style="italic")
-    (
-        d.text(2.4, 0.17, SENTENCE, style="italic"),
-        d.text(5.0, 0.17, "<s> The cat phones the", style="italic"),
-    )
+    d.text(1.35, 2.0, "encoder\nlayer × N", ha="right")
+    d.text(6.05, 2.45, "decoder\nlayer × N", ha="left")
+    d.text(3.05, 2.57, "memory")
+    d.text(5.0, 3.55, "next word: dog", style="italic")
+    d.text(2.4, 0.17, SENTENCE, style="italic")
+    d.text(5.0, 0.17, "<s> The cat phones the", style="italic")
     return d
 
 # %% ../nbs/support/04_book.ipynb #3c0405fd

@@ -611,6 +611,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                      'annotated_transformer/translation/explorer.py'),
                                                             'annotated_transformer.translation.explorer.Explorer.__init__': ( 'translation/explorer.html#explorer.__init__',
                                                                                                                               'annotated_transformer/translation/explorer.py'),
+                                                            'annotated_transformer.translation.explorer.Explorer.__repr__': ( 'translation/explorer.html#explorer.__repr__',
+                                                                                                                              'annotated_transformer/translation/explorer.py'),
                                                             'annotated_transformer.translation.explorer.Explorer._repr_html_': ( 'translation/explorer.html#explorer._repr_html_',
                                                                                                                                  'annotated_transformer/translation/explorer.py'),
                                                             'annotated_transformer.translation.explorer.Explorer.page': ( 'translation/explorer.html#explorer.page',

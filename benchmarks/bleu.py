@@ -9,7 +9,7 @@ from common import record, train_and_score
 
 from annotated_transformer import load_corpus
 
-MINUTES = [1, 2, 5]
+MINUTES = [1, 5]
 
 if __name__ == "__main__":
     data, joey_python = sys.argv[1:]

@@ -62,7 +62,7 @@ def in_fresh_process(script: str, *arguments: object) -> Any:
 
 def train_and_score(corpus: Corpus, pairs: Any, **options: Any) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        score = evaluate(train(corpus, folder, **options), pairs)
+        score = evaluate(train(corpus, folder, validate_every=10**6, **options), pairs)
         last = [row for row in read_metrics(folder) if "tokens_per_second" in row][-1]
     return {
         "bleu": round(score.bleu, 1),

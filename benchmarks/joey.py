@@ -42,10 +42,10 @@ def configuration(folder: Path) -> dict:
         "training": {
             "optimizer": "adam", "adam_betas": [0.9, 0.98], "scheduling": "warmupinversesquareroot",
             "learning_rate": 0.003, "learning_rate_warmup": 200, "learning_rate_min": 1e-9, "label_smoothing": 0.1,
-            "clip_grad_norm": 1.0, "batch_size": 1024, "batch_type": "token", "normalization": "tokens",
+            "clip_grad_norm": 1.0, "batch_size": 1280, "batch_type": "token", "normalization": "tokens",
             "epochs": 1000, "logging_freq": 10**6, "validation_freq": 10**6,
         },
-        "testing": {"beam_size": 5, "beam_alpha": 1.0, "batch_size": 64, "max_output_length": 60},
+        "testing": {"beam_size": 5, "beam_alpha": 1.0, "batch_size": 16, "max_output_length": 36},
     }  # fmt: skip
 
 

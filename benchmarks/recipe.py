@@ -6,10 +6,10 @@ from common import record, train_and_score
 
 from annotated_transformer import load_corpus
 
-MINUTES = 1
+MINUTES = 0.5
 START = {
     "layers": 4, "decoder_layers": 4, "vocab_size": 16_000, "tie_embeddings": False, "dropout": 0.1,
-    "optimizer": "adam", "schedule": "noam", "lr": 0.005, "warmup": 100,
+    "optimizer": "adam", "schedule": "noam", "lr": 0.005, "warmup": 50,
 }  # fmt: skip
 CHANGES = {  # each hands these options back to the preset
     "4+4 layers, 16,000 untied tokens, dropout, Adam and Noam": [],

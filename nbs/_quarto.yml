@@ -9,6 +9,7 @@ format:
     toc: true
     keep-md: true
     code-overflow: scroll
+    grid: { body-width: 950px, margin-width: 190px }
     format-links: false
     html-math-method: { method: katex, url: /katex/ }
 

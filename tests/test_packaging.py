@@ -31,11 +31,10 @@ def test_it_installs_and_runs_outside_the_checkout(tmp_path, route):
         return subprocess.check_output(command, cwd=cwd, text=True)
 
     source = tmp_path / "source"
-    shutil.copytree(
-        ROOT,
-        source,
-        ignore=shutil.ignore_patterns(".*", "docs", "_proc", "runs", "*.egg-info", "__pycache__"),
-    )
+    shutil.copytree(ROOT / "annotated_transformer", source / "annotated_transformer")
+    for path in ROOT.iterdir():
+        if path.is_file() and path.name != ".git":
+            shutil.copy(path, source)
     if route == "wheel":
         run(
             sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source

@@ -70,6 +70,9 @@ def build(copy: Path) -> None:
     for path in [*docs.rglob("*.md"), docs / "sitemap.xml", docs / "robots.txt"]:
         path.unlink(missing_ok=True)
     (docs / ".nojekyll").touch()
+    for page in docs.rglob("*.html"):  # Quarto fetches jQuery for any HTML output; ours needs none
+        unwanted = r"""<script src="https://cdn[^>]*></script>|<script [^>]*>define\('jquery'.*?</script>"""
+        page.write_text(re.sub(unwanted, "", page.read_text("utf-8")), "utf-8")
     index = json.loads((docs / "search.json").read_text("utf-8"))
     index.sort(key=lambda entry: entry["objectID"])  # pages are rendered in no fixed order
     (docs / "search.json").write_text(json.dumps(index, ensure_ascii=False, indent=1), "utf-8")

@@ -204,7 +204,7 @@ def _evaluate(
     model: _Model = None,
     split: Annotated[
         Literal["train", "valid", "test"] | None,
-        Option(help="Default: test, or all of a single file."),
+        Option(help="train, valid or test. Default: test, or all of a single file."),
     ] = None,
     src: Annotated[str | None, Option(help="Default: the model's source language.")] = None,
     tgt: Annotated[str | None, Option(help="Default: the model's target language.")] = None,
@@ -250,7 +250,7 @@ def _attention(
     out: Annotated[Path, Option(help="A .png, .svg or .pdf picture, or an .html explorer.")],
     model: _Model = None,
     kind: Annotated[
-        Literal["encoder", "decoder", "cross"], Option(help="Which attention to show.")
+        Literal["encoder", "decoder", "cross"], Option(help="encoder, decoder or cross.")
     ] = "cross",
     layer: Annotated[int, Option(help="Counted from 0; -1 is the last.")] = -1,
     head: Annotated[int | None, Option(help="Counted from 0. Default: all.")] = None,
@@ -271,7 +271,7 @@ def _export(
     model: _Model = None,
     format: Annotated[
         Literal["ctranslate2", "float32", "float16"],
-        Option(help="CTranslate2's, or our own without checkpoints."),
+        Option(help="ctranslate2, or float32 or float16 for a model folder."),
     ] = "ctranslate2",
     average: Annotated[
         int | None, Option(min=1, help="Use the mean of this many latest checkpoints.")

@@ -107,7 +107,8 @@ def chunked_loss(
     dtype = torch.promote_types(x.dtype, torch.float32)  # sums over a vocabulary need 32 bits
     inputs = [t.to(dtype) for t in (x, generator.proj.weight, generator.proj.bias)]
     with torch.autocast(x.device.type, enabled=False):
-        return _ClosedFormLoss.apply(*inputs, y, criterion, chunk_size, torch.is_grad_enabled())
+        closed_form: Any = _ClosedFormLoss.apply
+        return closed_form(*inputs, y, criterion, chunk_size, torch.is_grad_enabled())
 
 # %% ../../nbs/training/06_chunked_loss.ipynb #a0c6414e
 class ChunkedLossCompute(SimpleLossCompute):

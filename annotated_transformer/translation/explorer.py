@@ -116,6 +116,9 @@ class Explorer:
             f'<script type="application/json" id="data">{data}</script><script>{_SCRIPT}</script></html>'
         )
 
+    def __repr__(self) -> str:
+        return f"<attention explorer for {self.maps.translation!r}>"
+
     def _repr_html_(self) -> str:
         page = html.escape(self.page()).replace("\n", "&#10;")
         style = "width:100%;height:24em;border:1px solid #ccc"

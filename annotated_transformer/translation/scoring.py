@@ -33,7 +33,7 @@ def score(
     language: str = "en",
 ) -> Score:
     """sacreBLEU's corpus scores of natural, untokenized text."""
-    from sacrebleu.metrics import BLEU, CHRF
+    from sacrebleu import BLEU, CHRF
 
     if not references or len(translations) != len(references):
         raise InputError(
@@ -56,8 +56,9 @@ def evaluate(
 ) -> Score:
     """Translate every source and score the result. A lowercased model is scored without case."""
     translations: list[str] = []
-    long_ones: set[int] = set()
+    notes: list[str] = []
     ordered = sorted(pairs, key=lambda pair: len(pair[0]))
+    characters = max(1, sum(len(source) for source, _ in ordered))
     with ProgressBar() as bar:
         for start in range(0, len(ordered), 500):
             block = [source for source, _ in ordered[start : start + 500]]
@@ -65,12 +66,12 @@ def evaluate(
                 block,
                 beam,
                 length_penalty=length_penalty,
-                on_warning=lambda i, _, at=start: long_ones.add(at + i),
-            )  # type: ignore[misc]
-            bar.update(sum(map(len, block)) / max(1, sum(len(source) for source, _ in ordered)))
-    if long_ones:
+                on_warning=lambda _, note: notes.append(note),
+            )
+            bar.update(sum(map(len, block)) / characters)
+    if notes:
         notify(
-            f"{len(long_ones)} of {len(pairs):,} sentences were translated in parts or reached the length limit."
+            f"{len(notes)} times, a sentence was translated in parts or reached the length limit."
         )
     return score(
         translations,
