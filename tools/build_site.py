@@ -80,7 +80,7 @@ def build(copy: Path) -> None:
     readme = re.sub(r"\]\((?!https?:)([^)]+\.ipynb)", r"](nbs/\1", readme).replace(
         "index_files/figure-commonmark", "docs/index_files/figure-html"
     )
-    (copy / "README.md").write_text(readme, "utf-8")
+    (copy / "README.md").write_text(readme.replace("data-fig-alt=", "alt="), "utf-8")
 
 
 def generated(root: Path) -> dict[str, bytes]:
