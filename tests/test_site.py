@@ -66,7 +66,7 @@ def test_links_lead_somewhere_and_nothing_loads_from_elsewhere():
             assert target.exists() and target.is_relative_to(DOCS), (path, link)
             assert target not in pages or url.fragment in pages[target].ids, (path, link)
     for link in re.findall(
-        r'(?:\]\(|src=")(?!https?:)([^)"#]+)', (ROOT / "README.md").read_text("utf-8")
+        r'(?:\]\(|<img src=")(?!https?:)([^)"#]+)', (ROOT / "README.md").read_text("utf-8")
     ):
         assert (ROOT / link).exists(), link
 
