@@ -28,10 +28,10 @@ TRAINING_RUN = BOOK_DATA="$$(test -e "$(DATA)" && realpath "$(DATA)" || echo "$(
 	BOOK_MINUTES="$(MINUTES)" $(RUN_NOTEBOOKS) --save
 
 iwslt: $(READY)
-	$(TRAINING_RUN) nbs/translation/03_iwslt.ipynb
+	$(TRAINING_RUN) nbs/05_translation/06_iwslt.ipynb
 
 classic: $(READY)
-	$(TRAINING_RUN) nbs/translation/04_classic_route.ipynb
+	$(TRAINING_RUN) nbs/05_translation/07_classic_route.ipynb
 
 test: $(READY)
 	$(BIN)/ruff check .
@@ -61,8 +61,8 @@ docs: export
 
 toy-model: $(READY)
 	$(CLI) train --data synthetic --out runs/toy --overwrite --preset tiny --steps 800 --schedule linear
-	rm -r nbs/toy_model
-	$(CLI) export --model runs/toy --out nbs/toy_model --format float16
+	rm -r nbs/appendix/toy_model
+	$(CLI) export --model runs/toy --out nbs/appendix/toy_model --format float16
 
 # A peer gets an environment of its own, which borrows torch and this package from .venv.
 .venv-%/.ready: benchmarks/%.txt $(READY)

@@ -25,65 +25,61 @@ website:
       - { text: Start here, href: index.ipynb }
       - section: The model
         contents:
-          - model/01_masks.ipynb
-          - model/02_attention.ipynb
-          - model/03_positions.ipynb
-          - model/04_layers.ipynb
-          - model/05_transformer.ipynb
-          - model/06_dropout.ipynb
+          - 02_model/01_masks.ipynb
+          - 02_model/02_attention.ipynb
+          - 02_model/03_positions.ipynb
+          - 02_model/04_layers.ipynb
+          - 02_model/05_transformer.ipynb
+          - 02_model/06_dropout.ipynb
       - section: Training
         contents:
-          - training/01_batch.ipynb
-          - training/02_label_smoothing.ipynb
-          - training/03_noam.ipynb
-          - training/04_loss_compute.ipynb
-          - training/05_epoch.ipynb
-          - training/06_chunked_loss.ipynb
-          - training/07_muon.ipynb
+          - 03_training/01_batch.ipynb
+          - 03_training/02_label_smoothing.ipynb
+          - 03_training/03_noam.ipynb
+          - 03_training/04_loss_compute.ipynb
+          - 03_training/05_epoch.ipynb
+          - 03_training/06_chunked_loss.ipynb
+          - 03_training/07_muon.ipynb
       - section: Decoding
         contents:
-          - decoding/01_greedy.ipynb
-          - decoding/02_cache.ipynb
-          - decoding/03_beam_search.ipynb
-          - decoding/04_averaging.ipynb
-      - section: Data
-        contents:
-          - data/01_synthetic.ipynb
-          - data/02_tokenizers.ipynb
-          - data/03_batching.ipynb
+          - 04_decoding/01_greedy.ipynb
+          - 04_decoding/02_cache.ipynb
+          - 04_decoding/03_beam_search.ipynb
+          - 04_decoding/04_averaging.ipynb
       - section: Translation
         contents:
-          - translation/01_translator.ipynb
-          - translation/02_scoring.ipynb
-          - translation/03_iwslt.ipynb
-          - translation/04_classic_route.ipynb
-          - translation/07_attention_maps.ipynb
+          - 05_translation/01_synthetic.ipynb
+          - 05_translation/02_tokenizers.ipynb
+          - 05_translation/03_batching.ipynb
+          - 05_translation/04_translator.ipynb
+          - 05_translation/05_scoring.ipynb
+          - 05_translation/06_iwslt.ipynb
+          - 05_translation/07_classic_route.ipynb
+          - 05_translation/08_attention_maps.ipynb
       - section: Experiments
         contents:
-          - experiments/01_cpu_time.ipynb
-          - experiments/02_ablations.ipynb
-          - experiments/03_debugging.ipynb
-      - section: Scaling up
-        contents:
-          - runs/01_processes.ipynb
-          - runs/02_devices.ipynb
-          - runs/03_engines.ipynb
-      - section: Long sequences
-        contents:
-          - long/01_memory.ipynb
-          - long/02_groups.ipynb
-          - long/03_positions.ipynb
-          - long/04_dilated.ipynb
-          - long/05_lsh.ipynb
-          - long/06_reversible.ipynb
-          - long/07_variants.ipynb
-          - long/08_choosing.ipynb
-          - long/09_molecules.ipynb
+          - 06_experiments/02_ablations.ipynb
+          - 06_experiments/03_debugging.ipynb
+          - 06_experiments/04_cpu_time.ipynb
       - section: Decoder only
         contents:
-          - language/01_model.ipynb
-          - decoding/05_sampling.ipynb
-          - language/03_generate.ipynb
+          - 07_today/01_language_model.ipynb
+          - 07_today/02_sampling.ipynb
+          - 07_today/03_generate.ipynb
+      - section: Scaling up
+        contents:
+          - 08_scaling/01_trainer.ipynb
+          - 08_scaling/02_processes.ipynb
+          - 08_scaling/03_devices.ipynb
+          - 08_scaling/04_engines.ipynb
+          - 08_scaling/05_memory.ipynb
+          - 08_scaling/06_groups.ipynb
+          - 08_scaling/07_positions.ipynb
+          - 08_scaling/08_dilated.ipynb
+          - 08_scaling/09_lsh.ipynb
+          - 08_scaling/10_reversible.ipynb
+          - 08_scaling/11_choosing.ipynb
+          - 08_scaling/12_molecules.ipynb
       - section: Reference
         contents:
           - reference/interface.ipynb
@@ -94,47 +90,57 @@ website:
           - reference/results.ipynb
           - reference/bundled_model.ipynb
           - reference/paper_map.ipynb
-          - model/07_harvard.ipynb
-      - section: "Appendix: files"
+          - reference/harvard.ipynb
+      - section: Appendix
         contents:
-          - data/05_corpus.ipynb
-          - data/06_text.ipynb
-          - data/07_tables.ipynb
-          - data/08_iwslt.ipynb
-          - data/09_archives.ipynb
-          - data/10_downloads.ipynb
-          - data/11_sources.ipynb
-          - data/12_report.ipynb
-          - data/04_classic.ipynb
-          - language/02_text.ipynb
-      - section: "Appendix: runs"
-        contents:
-          - runs/04_settings.ipynb
-          - runs/05_options.ipynb
-          - runs/06_folder.ipynb
-          - runs/07_description.ipynb
-          - runs/08_checkpoints.ipynb
-          - runs/09_metrics.ipynb
-          - runs/10_updates.ipynb
-          - runs/11_signals.ipynb
-          - runs/12_records.ipynb
-          - runs/13_trainer.ipynb
-          - runs/14_resuming.ipynb
-          - runs/15_jobs.ipynb
-          - translation/05_presets.ipynb
-          - translation/06_train.ipynb
-          - language/04_train.ipynb
-      - section: "Appendix: tools"
-        contents:
-          - translation/08_explorer.ipynb
-          - translation/09_export.ipynb
-          - translation/10_demo.ipynb
-          - cli/01_tasks.ipynb
-          - cli/02_options.ipynb
-          - cli/03_training.ipynb
-          - cli/04_commands.ipynb
-          - support/01_errors.ipynb
-          - support/02_progress.ipynb
-          - support/03_plots.ipynb
-          - support/04_book.ipynb
-          - support/05_random.ipynb
+          - section: shared
+            contents:
+              - appendix/shared/book.ipynb
+              - appendix/shared/errors.ipynb
+              - appendix/shared/plots.ipynb
+              - appendix/shared/progress.ipynb
+              - appendix/shared/random.ipynb
+          - section: data
+            contents:
+              - appendix/data/archives.ipynb
+              - appendix/data/classic.ipynb
+              - appendix/data/corpus.ipynb
+              - appendix/data/downloads.ipynb
+              - appendix/data/iwslt.ipynb
+              - appendix/data/report.ipynb
+              - appendix/data/sources.ipynb
+              - appendix/data/tables.ipynb
+              - appendix/data/text.ipynb
+          - section: long
+            contents:
+              - appendix/long/variants.ipynb
+          - section: runs
+            contents:
+              - appendix/runs/checkpoints.ipynb
+              - appendix/runs/description.ipynb
+              - appendix/runs/folder.ipynb
+              - appendix/runs/jobs.ipynb
+              - appendix/runs/metrics.ipynb
+              - appendix/runs/options.ipynb
+              - appendix/runs/records.ipynb
+              - appendix/runs/resuming.ipynb
+              - appendix/runs/settings.ipynb
+              - appendix/runs/signals.ipynb
+              - appendix/runs/updates.ipynb
+          - section: translation
+            contents:
+              - appendix/translation/demo.ipynb
+              - appendix/translation/explorer.ipynb
+              - appendix/translation/export.ipynb
+              - appendix/translation/presets.ipynb
+              - appendix/translation/train.ipynb
+          - section: language
+            contents:
+              - appendix/language/text.ipynb
+              - appendix/language/train.ipynb
+          - section: cli
+            contents:
+              - appendix/cli/commands.ipynb
+              - appendix/cli/options.ipynb
+              - appendix/cli/tasks.ipynb
+              - appendix/cli/training.ipynb

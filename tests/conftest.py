@@ -4,6 +4,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 import torch
+from helpers import TOY
 
 from annotated_transformer import Translator, load_corpus
 from annotated_transformer.data.synthetic import synthetic_pairs
@@ -37,4 +38,4 @@ def corpus():
 
 @pytest.fixture
 def toy():
-    return Translator.load(Path(__file__).parents[1] / "nbs" / "toy_model")
+    return Translator.load(TOY)

@@ -7,7 +7,7 @@ from annotated_transformer import Batch, make_model
 from annotated_transformer.runs.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parents[1]
-TOY = ROOT / "nbs" / "toy_model"
+TOY = ROOT / "nbs" / "appendix" / "toy_model"
 COMMAND = [sys.executable, "-m", "annotated_transformer"]
 SMALL = {
     "preset": "tiny",

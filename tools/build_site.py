@@ -2,6 +2,7 @@
 
 import json
 import os
+import posixpath
 import re
 import shutil
 import subprocess
@@ -42,6 +43,23 @@ def install_tools() -> None:
         )
 
 
+REDIRECT = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><title>Moved</title>
+<link rel="canonical" href="{0}">
+<script>location.replace("{0}" + location.search + location.hash)</script>
+<noscript><meta http-equiv="refresh" content="0; url={0}"></noscript>
+<p>This page has <a href="{0}">moved</a>.</p></html>
+"""
+
+
+def write_redirects(docs: Path) -> None:
+    """A small page at each address that a release had and the book no longer uses."""
+    for old, new in json.loads((ROOT / "tools" / "redirects.json").read_text("utf-8")).items():
+        (docs / old).parent.mkdir(parents=True, exist_ok=True)
+        with (docs / old).open("x", encoding="utf-8") as page:
+            page.write(REDIRECT.format(posixpath.relpath(new, posixpath.dirname(old))))
+
+
 def build(copy: Path) -> None:
     for name in "nbs", "annotated_transformer":
         shutil.copytree(
@@ -73,6 +91,7 @@ def build(copy: Path) -> None:
     for page in docs.rglob("*.html"):  # Quarto fetches jQuery for any HTML output; ours needs none
         unwanted = r"""<script src="https://cdn[^>]*></script>|<script [^>]*>define\('jquery'.*?</script>"""
         page.write_text(re.sub(unwanted, "", page.read_text("utf-8")), "utf-8")
+    write_redirects(docs)
     index = json.loads((docs / "search.json").read_text("utf-8"))
     index.sort(key=lambda entry: entry["objectID"])  # pages are rendered in no fixed order
     (docs / "search.json").write_text(json.dumps(index, ensure_ascii=False, indent=1), "utf-8")

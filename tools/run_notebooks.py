@@ -14,7 +14,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 BOOK = Path(__file__).parents[1] / "nbs"
-TRAINING_RUNS = {"03_iwslt.ipynb", "04_classic_route.ipynb"}
+TRAINING_RUNS = {"06_iwslt.ipynb", "07_classic_route.ipynb"}
 
 
 class Client(NotebookClient):
