@@ -5,17 +5,19 @@
 # %% auto #0
 __all__ = ['BLUE', 'ORANGE', 'INK', 'SKY', 'RED', 'GREY', 'figure', 'save_figure', 'heatmap']
 
-# %% ../nbs/appendix/shared/plots.ipynb #6591cc5b
+# %% ../nbs/appendix/shared/plots.ipynb #db618f4f
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ._files import write_atomically
 from .errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# %% ../nbs/appendix/shared/plots.ipynb #3e0ddb71
+# %% ../nbs/appendix/shared/plots.ipynb #6e589358
 # Dark and light alternate, so that neighbours differ without colour vision too.
 BLUE, ORANGE, INK, SKY, RED, GREY = "#0b5394", "#e69f00", "#222222", "#56b4e9", "#b2400f", "#8c8c8c"
 
@@ -24,8 +26,6 @@ def figure(
     width: float, height: float, rows: int = 1, columns: int = 1, **options: Any
 ) -> tuple["Figure", Any]:
     """A figure in the book's style. It needs no screen, and leaves pyplot's state alone."""
-    import io
-
     from matplotlib.figure import Figure
 
     class Shown(Figure):
@@ -47,7 +47,8 @@ def save_figure(fig: "Figure", path: Path) -> None:
         raise InputError(
             f"Cannot tell a picture format from {path.name!r}. End it in .png, .svg or .pdf."
         )
-    fig.savefig(path)
+    fig.savefig(picture := io.BytesIO(), format=path.suffix[1:].lower())
+    write_atomically(path, picture.getvalue())
 
 # %% ../nbs/appendix/shared/plots.ipynb #e07d23c5
 def heatmap(

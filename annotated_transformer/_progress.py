@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['ProgressBar']
 
-# %% ../nbs/appendix/shared/progress.ipynb #6591cc5b
+# %% ../nbs/appendix/shared/progress.ipynb #2bce6e28
 from typing import Any
 
 from tqdm import tqdm
 
-from .errors import speaks
+from .errors import _MESSAGES, speaks
 
-# %% ../nbs/appendix/shared/progress.ipynb #a46d660b
+# %% ../nbs/appendix/shared/progress.ipynb #e9d1973d
 class ProgressBar(tqdm):  # type: ignore[type-arg]
     """Shows loss, tokens a second and time left on standard error, in a terminal or a notebook."""
 
@@ -26,6 +26,8 @@ class ProgressBar(tqdm):  # type: ignore[type-arg]
             {} if speaks() else {"disable": True}
         )  # False would override TQDM_DISABLE
         super().__init__(
+            file=_MESSAGES,
+            dynamic_ncols=True,
             total=1.0,
             initial=done or 0,
             bar_format=layout,

@@ -5,8 +5,11 @@
 # %% auto #0
 __all__ = ['InputError', 'RelayedError', 'speaks', 'notify']
 
-# %% ../nbs/appendix/shared/errors.ipynb #6591cc5b
+# %% ../nbs/appendix/shared/errors.ipynb #4a4f2a06
+import os
 import sys
+from contextlib import suppress
+from typing import Any
 
 import torch.distributed as dist
 from tqdm import tqdm
@@ -19,7 +22,33 @@ class InputError(ValueError):
 class RelayedError(InputError):
     """Such a fault, which the first process of a job met and passed on to this one."""
 
-# %% ../nbs/appendix/shared/errors.ipynb #8e3ace02
+# %% ../nbs/appendix/shared/errors.ipynb #25782c91
+class _Messages:
+    """Standard error, whose reader may have left."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr, name)
+
+    def write(self, text: str) -> None:
+        try:
+            sys.stderr.write(text)
+            sys.stderr.flush()
+        except (OSError, ValueError, AttributeError):  # broken, closed, or never opened
+            _silence(sys.stderr)
+
+    def flush(self) -> None:
+        """`write` has done it."""
+
+
+def _silence(stream: Any) -> None:
+    """Send a broken stream nowhere. Python flushes it on exit, and would fail there again."""
+    with suppress(OSError, ValueError, AttributeError), open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+_MESSAGES: Any = _Messages()
+
+# %% ../nbs/appendix/shared/errors.ipynb #8b18f9d5
 def speaks() -> bool:
     """Of the processes of one job, only the first reports progress."""
     return not (dist.is_available() and dist.is_initialized() and dist.get_rank() > 0)
@@ -28,4 +57,4 @@ def speaks() -> bool:
 def notify(message: str) -> None:
     """Write a line to standard error without breaking a progress bar."""
     if speaks():
-        tqdm.write(message, file=sys.stderr)
+        tqdm.write(message, file=_MESSAGES)
