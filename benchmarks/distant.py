@@ -38,10 +38,10 @@ class Reader(nn.Module):
         model = make_model(1, 1, LAYERS, WIDTH, 2 * WIDTH, 4, dropout=0.0)
         self.encoder = Variant(attention=attention, **SIZES).apply(model).encoder
         self.names, self.values = nn.Embedding(LENGTH // 2, WIDTH), nn.Embedding(VALUES + 1, WIDTH)
-        self.answer = nn.Linear(WIDTH, VALUES)
+        self.generator = nn.Linear(WIDTH, VALUES)
 
     def forward(self, names: Tensor, values: Tensor) -> Tensor:
-        return self.answer(self.encoder(self.names(names) + self.values(values), None))
+        return self.generator(self.encoder(self.names(names) + self.values(values), None))
 
 
 def run(task: str, attention: str, seed: int) -> dict[str, object]:

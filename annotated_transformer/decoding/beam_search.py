@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Hypothesis', 'beam_search']
 
-# %% ../../nbs/04_decoding/03_beam_search.ipynb #6591cc5b
+# %% ../../nbs/04_decoding/03_beam_search.ipynb #a2b95678
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .cache import KeyValueCache
+from ._steps import decoding_steps
 from ..errors import InputError
 from ..model.transformer import EncoderDecoder, evaluating
 
@@ -94,7 +94,7 @@ class _Beams:
         self.places, self.scores = self.places[keep], self.scores[keep]
         return keep
 
-# %% ../../nbs/04_decoding/03_beam_search.ipynb #67be4a19
+# %% ../../nbs/04_decoding/03_beam_search.ipynb #d3538597
 @torch.inference_mode()
 def beam_search(
     model: EncoderDecoder,
@@ -112,15 +112,13 @@ def beam_search(
     limits = torch.as_tensor(max_len, device=src.device).expand(len(src)) - 1
     if beam < 1 or not length_penalty >= 0 or (limits < 1).any():
         raise InputError("Beam search needs beam >= 1, length_penalty >= 0 and max_len >= 2.")
-    beams, cache = _Beams(limits, beam, length_penalty, start_symbol, end_symbol), KeyValueCache()
+    beams = _Beams(limits, beam, length_penalty, start_symbol, end_symbol)
     with evaluating(model):
-        memory = model.encode(src, src_mask)
+        steps = decoding_steps(model, src, src_mask)  # encodes the source, and holds the cache
         while len(beams.sentences):
-            hidden = model.decode(memory, src_mask, beams.tokens[:, -1:], None, cache=cache)
-            log_probs = model.generator(hidden[:, -1])
+            log_probs = steps.log_probs(beams.tokens)
             log_probs[:, list(forbidden)] = -math.inf
             parents = beams.grow(log_probs)
             keep = beams.drop_finished()
-            cache.select(parents[keep].flatten(), keep if len(keep) < len(parents) else None)
-            src_mask = src_mask.expand(len(parents), -1, -1)[keep]
+            steps.select(parents[keep].flatten(), keep)
     return beams.best

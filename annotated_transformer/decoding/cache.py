@@ -5,23 +5,24 @@
 # %% auto #0
 __all__ = ['KeyValueCache']
 
-# %% ../../nbs/04_decoding/02_cache.ipynb #6591cc5b
+# %% ../../nbs/04_decoding/02_cache.ipynb #86e7bee7
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ._replay import can_split, replay
 from ..model.masks import Mask
 
-# %% ../../nbs/04_decoding/02_cache.ipynb #63efbf08
+# %% ../../nbs/04_decoding/02_cache.ipynb #c2a0cdd1
 class KeyValueCache:
     """The keys and values that a decoder has computed so far. Make a new one for each batch."""
 
     def __init__(self) -> None:
         self.length = 0
         self._call = 0  # attention calls come in the same order at every step
-        self._target: dict[int, tuple[Tensor, Tensor]] = {}
-        self._source: dict[int, tuple[Tensor, Tensor]] = {}
+        self._target: dict[int, tuple[Tensor, ...]] = {}
+        self._source: dict[int, tuple[Tensor, ...]] = {}
 
     def advance(self, positions: int) -> int:
         """Begin a step of `positions` new tokens, and return the position of the first."""
@@ -32,6 +33,8 @@ class KeyValueCache:
     def attend(self, attn: Any, x: Tensor, source: Tensor, mask: Mask) -> Tensor:
         """What `attn(x, source, source, mask)` would give if it saw the earlier steps too."""
         self._call += 1
+        if not can_split(attn):
+            return replay(attn, x, source, mask, self._call, self._target, self._source)
         if source is x:
             keys, values = attn.keys_and_values(x, x)
             if self._call in self._target:
@@ -49,5 +52,5 @@ class KeyValueCache:
         """Keep these target rows in this order and, if given, only these source sentences."""
         for store, index in (self._target, rows), (self._source, sentences):
             if index is not None:
-                for call, (keys, values) in store.items():
-                    store[call] = keys.index_select(0, index), values.index_select(0, index)
+                for call, kept in store.items():
+                    store[call] = tuple(tensor.index_select(0, index) for tensor in kept)

@@ -6,7 +6,7 @@
 __all__ = ['sampled_tokens', 'until_stop', 'LanguageArchitecture', 'WindowSettings', 'read_description', 'Perplexity',
            'LanguageModel']
 
-# %% ../../nbs/07_today/03_generate.ipynb #6591cc5b
+# %% ../../nbs/07_today/03_generate.ipynb #708d4860
 import codecs
 import math
 import os
@@ -24,6 +24,7 @@ from ..decoding.sampling import Sampler
 from ..errors import InputError, notify
 from .model import DecoderOnly, language_loss, make_language_model
 from .text import Windows, clean, encode_text
+from ..model._parts import predictor, takes_cache, unwrapped
 from ..model.transformer import evaluating
 from ..runs.description import Description, model_folder
 from ..runs.devices import pick_device
@@ -31,7 +32,7 @@ from ..runs.folder import load_model
 from ..runs.settings import Architecture, Settings
 from ..runs.trainer import validation_loss
 
-# %% ../../nbs/07_today/03_generate.ipynb #bde97a3c
+# %% ../../nbs/07_today/03_generate.ipynb #c6ef7a84
 def sampled_tokens(
     model: DecoderOnly,
     prompt: Sequence[int],
@@ -41,13 +42,13 @@ def sampled_tokens(
 ) -> Iterator[int]:
     """An endless continuation. When the window is full, it starts again from its newer half."""
     window, cache = list(prompt[max(0, len(prompt) - context + 1) :]), KeyValueCache()
-    unread, device = [START, *window], model.generator.proj.weight.device
+    model, unread, device = unwrapped(model), [START, *window], next(model.parameters()).device
+    cached, predict = takes_cache(model), predictor(model)
     while True:
+        tokens = torch.tensor([unread if cached else [START, *window]], device=device)
         # This block must end before the yield, where the caller's code runs.
         with torch.no_grad(), evaluating(model):
-            log_probs = model.generator(
-                model(torch.tensor([unread], device=device), cache=cache)[:, -1]
-            )
+            log_probs = predict((model(tokens, cache=cache) if cached else model(tokens))[:, -1])
         log_probs[:, [PAD, START, END, UNKNOWN]] = -math.inf
         yield (token := int(sampler(log_probs, generator)))
         window.append(token)

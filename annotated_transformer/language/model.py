@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['DecoderOnly', 'make_language_model', 'language_loss']
 
-# %% ../../nbs/07_today/01_language_model.ipynb #6591cc5b
+# %% ../../nbs/07_today/01_language_model.ipynb #f801d6ac
 from typing import Any
 
 from torch import Tensor, nn
 
 from ..data.tokenizers import PAD
+from ..model._parts import predictor, reads_causal_mask, vocabulary_size
 from ..model.attention import MultiHeadedAttention
 from ..model.layers import Cache, Decoder, DecoderLayer, PositionwiseFeedForward
 from ..model.masks import CausalMask
@@ -19,7 +20,7 @@ from ..model.transformer import Generator, initialise
 from ..training.chunked_loss import chunked_loss
 from ..training.label_smoothing import LabelSmoothing
 
-# %% ../../nbs/07_today/01_language_model.ipynb #e6c37a0b
+# %% ../../nbs/07_today/01_language_model.ipynb #ad84b783
 class DecoderOnly(nn.Module):
     """The Transformer's right half. Calling it gives hidden states, for `generator`."""
 
@@ -29,11 +30,17 @@ class DecoderOnly(nn.Module):
 
     def forward(self, tokens: Tensor, *, cache: Cache | None = None) -> Tensor:
         """The mask is always causal, so any padding must come last."""
+        rule, length = CausalMask(), tokens.size(1)
+        if cache is None:
+            mask = (
+                rule
+                if reads_causal_mask(self.decoder)
+                else rule.dense(length, length, tokens.device)
+            )
+            return self.decoder(self.tgt_embed(tokens), None, None, mask)
         embed, add_positions = self.tgt_embed
-        x = add_positions(
-            embed(tokens), offset=0 if cache is None else cache.advance(tokens.size(1))
-        )
-        return self.decoder(x, None, None, CausalMask(), cache=cache)
+        x = add_positions(embed(tokens), offset=cache.advance(length))
+        return self.decoder(x, None, None, rule, cache=cache)
 
 # %% ../../nbs/07_today/01_language_model.ipynb #a9d5b46c
 def make_language_model(
@@ -64,8 +71,9 @@ def make_language_model(
     nn.init.normal_(model.generator.proj.weight, std=0.1 * d_model**-0.5)  # start with no opinion
     return model
 
-# %% ../../nbs/07_today/01_language_model.ipynb #acfb0fd5
-def language_loss(model: DecoderOnly, batch: Any, smoothing: float) -> Tensor:
+# %% ../../nbs/07_today/01_language_model.ipynb #243cbf06
+def language_loss(model: nn.Module, batch: Any, smoothing: float) -> Tensor:
     """A batch's summed, differentiable loss."""
-    criterion = LabelSmoothing(model.generator.proj.out_features, PAD, smoothing)
-    return chunked_loss(model.generator, criterion, model(batch.trg), batch.trg_y)
+    hidden = model(batch.trg)
+    criterion = LabelSmoothing(vocabulary_size(model, hidden), PAD, smoothing)
+    return chunked_loss(predictor(model), criterion, hidden, batch.trg_y)

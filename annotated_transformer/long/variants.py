@@ -5,12 +5,15 @@
 # %% auto #0
 __all__ = ['Model', 'Variant']
 
-# %% ../../nbs/appendix/long/variants.ipynb #6591cc5b
-from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+# %% ../../nbs/appendix/long/variants.ipynb #9e1c479f
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
+from .._settings import Settings, option
 from ..errors import InputError
 from .dilated import DilatedAttention, growing_patterns
 from .lsh import LSHAttention
@@ -21,41 +24,33 @@ from annotated_transformer.long.reversible import (
     ReversibleEncoder,
     share_layers,
 )
+from ..model._parts import is_ours, is_plain
 from ..model.attention import MultiHeadedAttention
-from ..model.layers import Encoder
+from ..model.layers import Encoder, PositionwiseFeedForward
 
-# %% ../../nbs/appendix/long/variants.ipynb #361483e3
-_CHOICES = {
-    "attention": ("exact", "dilated", "lsh"),
-    "positions": ("sinusoidal", "rotary", "axial"),
-}
-_RANGES = {"hashes": (1, 32), "bucket_size": (2, 4096), "segment": (2, 4096), "dilations": (1, 10)}
+# %% ../../nbs/appendix/long/variants.ipynb #cfc128e4
 Model = TypeVar("Model", bound=nn.Module)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Variant:
+class Variant(Settings):
     """What to put into a model's seams. The defaults leave the paper's model as it is."""
 
-    attention: str = "exact"
-    positions: str = "sinusoidal"
-    hashes: int = 4
-    bucket_size: int = 64
-    segment: int = 128
-    dilations: int = 5
-    reversible: bool = False
-    share_layers: bool = False
-    ff_chunk: int | None = None
-
-    def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in choices:
-                raise InputError(
-                    f"The option {name} must be {' or '.join(choices)}, not {value!r}."
-                )
-        for name, (low, high) in _RANGES.items():
-            if not low <= (value := getattr(self, name)) <= high:
-                raise InputError(f"The option {name} must be from {low} to {high}, not {value!r}.")
+    attention: Literal["exact", "dilated", "lsh"] = option(
+        "exact", "Self-attention in the encoder, or in a language model."
+    )
+    positions: Literal["sinusoidal", "rotary", "axial"] = option(
+        "sinusoidal", "How the model learns where a token stands."
+    )
+    hashes: int = option(4, "LSH's rounds; chooses lsh.", ge=1, le=32)
+    bucket_size: int = option(64, "LSH's positions in a chunk; chooses lsh.", ge=2, le=4096)
+    segment: int = option(128, "The shortest segment; chooses dilated.", ge=2, le=4096)
+    dilations: int = option(
+        5, "Patterns, with the rates 1, 4, 16 and so on; chooses dilated.", ge=1, le=10
+    )
+    reversible: bool = option(False, "Work layers' inputs out again in place of keeping them.")
+    share_layers: bool = option(False, "One set of weights for all layers of a stack.")
+    ff_chunk: int | None = option(None, "Run feed-forward on so many positions at a time.", gt=0)
 
     @property
     def is_plain(self) -> bool:
@@ -65,10 +60,46 @@ class Variant:
     def apply(self, model: Model) -> Model:
         """Swap the parts of a plain model in place, keeping the weights that still fit."""
         if not self.is_plain:
-            _swap_parts(model, Variant(**{f.name: getattr(self, f.name) for f in fields(Variant)}))
+            _swap_parts(model, Variant.pick(vars(self)))
         return model
 
-# %% ../../nbs/appendix/long/variants.ipynb #526faa7a
+# %% ../../nbs/appendix/long/variants.ipynb #e52775b4
+class _InChunks(nn.Module):
+    """Any position-wise network, on `chunk` positions at a time."""
+
+    def __init__(self, network: nn.Module, chunk: int) -> None:
+        super().__init__()
+        self.network, self.chunk = network, chunk
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = x.flatten(0, -2)[None].split(self.chunk, dim=1)
+        return torch.cat(
+            [checkpoint(self.network, part, use_reentrant=False) for part in parts], dim=1
+        ).view(x.shape)
+
+
+def _in_place_of(old: nn.Module, new: Model, *, without: str = "") -> Model:
+    for name, _ in list(new.named_children()):
+        if name != without:
+            setattr(new, name, getattr(old, name))
+    return new.train(old.training)
+
+
+def _chunked(old: Any, chunk: int) -> nn.Module:
+    if not (is_plain(old, PositionwiseFeedForward) and isinstance(old.expand, nn.Linear)):
+        return _InChunks(old, chunk).train(old.training)
+    return _in_place_of(
+        old, ChunkedFeedForward(old.expand.in_features, old.expand.out_features, chunk=chunk)
+    )
+
+
+def _check_replaceable(option: str, *parts: nn.Module) -> None:
+    if own := [type(part).__name__ for part in parts if not is_ours(part)]:
+        raise InputError(
+            f"The option {option} would drop the code of your own {own[0]}. Leave it out."
+        )
+
+# %% ../../nbs/appendix/long/variants.ipynb #cffa4d31
 def _self_attention(old: Any, variant: Variant) -> nn.Module:
     size, rotary = (old.h, old.h * old.d_k), variant.positions == "rotary"
     if variant.attention == "lsh":
@@ -80,24 +111,19 @@ def _self_attention(old: Any, variant: Variant) -> nn.Module:
     return LongAttention(*size, rotary=rotary)
 
 
-def _in_place_of(old: nn.Module, new: Model) -> Model:
-    new.to(next(old.parameters())).load_state_dict(old.state_dict(), strict=False)
-    return new.train(old.training)
-
-
 def _swap_stack(stack: Any, variant: Variant) -> nn.Module:
+    if variant.reversible:
+        sums = [connection for layer in stack.layers for connection in layer.sublayer]
+        _check_replaceable("reversible", stack, *stack.layers, *sums)
     for layer in stack.layers:
-        layer.self_attn = _in_place_of(layer.self_attn, _self_attention(layer.self_attn, variant))
+        old, asked = layer.self_attn, variant.attention != "exact" or variant.positions == "rotary"
+        if asked or is_plain(old, MultiHeadedAttention):
+            _check_replaceable("positions" if variant.attention == "exact" else "attention", old)
+            layer.self_attn = _in_place_of(old, _self_attention(old, variant), without="dropout")
         if isinstance(getattr(layer, "src_attn", None), MultiHeadedAttention):
             layer.src_attn.dropout.p = 0.0
         if variant.ff_chunk is not None:
-            old = layer.feed_forward
-            layer.feed_forward = _in_place_of(
-                old,
-                ChunkedFeedForward(
-                    layer.size, old.expand.out_features, old.dropout.p, chunk=variant.ff_chunk
-                ),
-            )
+            layer.feed_forward = _chunked(layer.feed_forward, variant.ff_chunk)
     if variant.share_layers:
         share_layers(stack)
     if variant.reversible:
@@ -106,8 +132,9 @@ def _swap_stack(stack: Any, variant: Variant) -> nn.Module:
 
 
 def _swap_positions(embed: Any, kind: str) -> None:
-    words, dropout = embed[0], embed[1].dropout.p
     if kind != "sinusoidal":
+        _check_replaceable("positions", embed[1])
+        words, dropout = embed[0], embed[1].dropout.p
         new = NoPositions(dropout) if kind == "rotary" else AxialPositions(words.d_model, dropout)
         embed[1] = new.to(words.table.weight).train(embed.training)
 

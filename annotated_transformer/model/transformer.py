@@ -73,13 +73,14 @@ class EncoderDecoder(nn.Module):
         x = add_positions(embed(tgt), offset=cache.advance(tgt.size(1)))
         return self.decoder(x, memory, src_mask, tgt_mask, cache=cache)
 
-# %% ../../nbs/02_model/05_transformer.ipynb #656d1911
+# %% ../../nbs/02_model/05_transformer.ipynb #b2cf666c
 def initialise(model: nn.Module) -> None:
     """Give every linear map fresh Glorot weights and a zero bias."""
     for module in model.modules():
         if isinstance(module, nn.Linear):
             nn.init.xavier_uniform_(module.weight)
-            nn.init.zeros_(module.bias)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
 
 # %% ../../nbs/02_model/05_transformer.ipynb #1d7c37ec
 def make_model(

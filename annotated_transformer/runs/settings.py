@@ -16,7 +16,7 @@ from ..long.positions import AXIAL_SHAPE
 from ..long.variants import Variant
 from ..model.transformer import EncoderDecoder, make_model
 
-# %% ../../nbs/appendix/runs/settings.ipynb #a02f0e33
+# %% ../../nbs/appendix/runs/settings.ipynb #9fb893f4
 _FRACTIONS = ("dropout", "inner_dropout", "smoothing")
 _MAY_BE_ZERO = ("seed", "warmup", "clip", "weight_decay", "length_penalty", "short_batches")
 _CHOICES = {
@@ -52,6 +52,8 @@ class Settings:
     def __post_init__(self) -> None:
         for option in fields(self):
             value = getattr(self, option.name)
+            if option.metadata:
+                continue  # `Variant` checks its own
             if requirement := _requirement(option.name, option.type, value):
                 raise InputError(f"The option {option.name} must be {requirement}, not {value!r}.")
 

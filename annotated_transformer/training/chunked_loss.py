@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['chunked_loss', 'ChunkedLossCompute']
 
-# %% ../../nbs/03_training/06_chunked_loss.ipynb #6591cc5b
+# %% ../../nbs/03_training/06_chunked_loss.ipynb #673cdb77
 import math
 from typing import Any
 
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from ..errors import InputError
+from ..model._parts import is_plain
 from ..model.transformer import Generator
 from .label_smoothing import LabelSmoothing
 from annotated_transformer.training.loss_compute import (
@@ -74,19 +75,12 @@ class _ClosedFormLoss(torch.autograd.Function):
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         return *(grad * scale for grad in ctx.saved_tensors), None, None, None, None
 
-# %% ../../nbs/03_training/06_chunked_loss.ipynb #7726dddb
-def _is_plain(part: object, kind: type[nn.Module]) -> bool:
-    """Whether `part` does just what `kind` does: a subclass or a hook may do anything."""
-    if type(part) is not kind or not isinstance(part, nn.Module):
-        return False
-    return not (part._forward_hooks or part._forward_pre_hooks or part._backward_hooks)
-
-
+# %% ../../nbs/03_training/06_chunked_loss.ipynb #d9560b23
 def _has_closed_form(generator: Any, criterion: Any) -> bool:
     return (
-        _is_plain(generator, Generator)
-        and _is_plain(generator.proj, nn.Linear)
-        and _is_plain(criterion, LabelSmoothing)
+        is_plain(generator, Generator)
+        and is_plain(generator.proj, nn.Linear)
+        and is_plain(criterion, LabelSmoothing)
         and generator.proj.bias is not None
         and 0 <= criterion.padding_idx < criterion.size == generator.proj.out_features
     )

@@ -62,12 +62,15 @@ class Muon(torch.optim.Optimizer):
                     weight.mul_(1 - group["lr"] * group["weight_decay"])
                     weight.sub_(update, alpha=group["lr"] * max(1, rows / columns) ** 0.5)
 
-# %% ../../nbs/03_training/07_muon.ipynb #95cba34a
+# %% ../../nbs/03_training/07_muon.ipynb #8ab611a1
+_MAPS = (nn.Linear, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention)
+
+
 def split_parameters(model: nn.Module) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
-    """The layers' matrices, which suit Muon, and the rest, which are left to Adam."""
-    matrices: list[nn.Parameter] = []
-    rest: list[nn.Parameter] = []
-    for name, parameter in model.named_parameters():
-        in_a_layer = name.startswith(("encoder.", "decoder."))
-        (matrices if in_a_layer and parameter.dim() == 2 else rest).append(parameter)
-    return matrices, rest
+    """The matrices that suit Muon, and the rest, which are left to Adam."""
+    maps = {p for m in model.modules() if isinstance(m, _MAPS) for p in m.parameters()}
+    for module in model.modules():
+        if isinstance(module, nn.Embedding) or module is getattr(model, "generator", None):
+            maps -= set(module.parameters())
+    suits = {p: p in maps and p.dim() == 2 for p in model.parameters()}
+    return [p for p in suits if suits[p]], [p for p in suits if not suits[p]]
