@@ -1,6 +1,6 @@
 __version__ = "0.1.0"
 
-from .cli.tasks import train
+from ._released import install as _install
 from .data.classic import MyIterator, batch_size_fn, rebatch
 from .data.corpus import Corpus, load_corpus
 from .decoding.averaging import average
@@ -8,7 +8,7 @@ from .decoding.beam_search import beam_search
 from .decoding.greedy import data_gen, greedy_decode
 from .errors import InputError
 from .language.generate import LanguageModel
-from .language.model import make_language_model
+from .language.model import language_loss, make_language_model
 from .long.variants import Variant
 from .model.attention import MultiHeadedAttention, attention, record_attention
 from .model.harvard import load_harvard_state_dict
@@ -25,12 +25,19 @@ from .model.layers import (
 from .model.masks import subsequent_mask
 from .model.positions import Embeddings, PositionalEncoding
 from .model.transformer import EncoderDecoder, Generator, make_model
+from .runs._options import Architecture
+from .runs.model_folder import ModelFolder
+from .runs.trainer import Event
+from .tasks._task import Job
+from .tasks.comparison import compare
+from .tasks.training import make_job, train
 from .training.batch import Batch
 from .training.chunked_loss import ChunkedLossCompute, chunked_loss
 from .training.epoch import run_epoch
 from .training.label_smoothing import LabelSmoothing
 from .training.loss_compute import SimpleLossCompute, simple_loss
 from .training.noam import NoamOpt, get_std_opt
+from .translation.loss import translation_loss
 from .translation.scoring import evaluate
 from .translation.translator import Translator
 
@@ -43,4 +50,8 @@ __all__ = [
     "evaluate", "get_std_opt", "greedy_decode", "load_corpus", "load_harvard_state_dict",
     "LanguageModel", "Variant", "make_language_model", "make_model", "rebatch",
     "record_attention", "run_epoch", "simple_loss", "subsequent_mask", "train",
+    "Architecture", "Event", "Job", "ModelFolder", "compare", "language_loss", "make_job",
+    "translation_loss",
 ]
+
+_install()

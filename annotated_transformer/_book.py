@@ -4,10 +4,11 @@
 
 # %% auto #0
 __all__ = ['SENTENCE', 'GERMAN', 'ENGLISH', 'WORDS', 'ids', 'words', 'Diagram', 'flow', 'architecture_map', 'table', 'stored',
-           'kept_mib', 'peak_memory_gib']
+           'notebooks', 'kept_mib', 'peak_memory_gib']
 
-# %% ../nbs/appendix/shared/book.ipynb #6591cc5b
+# %% ../nbs/appendix/shared/book.ipynb #1d0492bf
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -162,7 +163,18 @@ def stored(name: str) -> Any:
         (root / "benchmarks" / "results" / f"{name}.json").read_text(encoding="utf-8")
     )
 
-# %% ../nbs/appendix/shared/book.ipynb #f99db7cd
+# %% ../nbs/appendix/shared/book.ipynb #c9d8410e
+def notebooks() -> dict[str, str]:
+    """For each module of the package, the notebook that exports it, as a path from `nbs/`."""
+    book = next(folder for folder in Path.cwd().parents if (folder / "_quarto.yml").is_file())
+    return {
+        module: path.relative_to(book).as_posix()
+        for path in sorted(book.rglob("*.ipynb"))
+        if ".ipynb_checkpoints" not in path.parts
+        for module in re.findall(r'"#\| default_exp ([\w.]+)', path.read_text(encoding="utf-8"))
+    }
+
+
 def kept_mib(forward: Callable[[], object]) -> float:
     """How much autograd keeps for the backward pass of `forward()`, not counting parameters."""
     kept = {}

@@ -14,8 +14,7 @@ from typing import Any
 
 import torch
 
-from annotated_transformer import Corpus, evaluate, train
-from annotated_transformer.runs.metrics import read_metrics
+from annotated_transformer import Corpus, ModelFolder, evaluate, train
 
 RESULTS = Path(__file__).with_name("results")
 
@@ -63,7 +62,7 @@ def in_fresh_process(script: str, *arguments: object) -> Any:
 def train_and_score(corpus: Corpus, pairs: Any, **options: Any) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         score = evaluate(train(corpus, folder, validate_every=10**6, **options), pairs)
-        last = [row for row in read_metrics(folder) if "tokens_per_second" in row][-1]
+        last = [row for row in ModelFolder(folder).metrics() if "tokens_per_second" in row][-1]
     return {
         "bleu": round(score.bleu, 1),
         "signature": score.signature,

@@ -3,17 +3,17 @@
 import json
 import sys
 import time
+from dataclasses import replace
 from importlib.metadata import version
 
 import torch
 import torch.nn.functional as F
 from common import in_fresh_process, peak_mib, record
 
-from annotated_transformer import Batch, load_corpus
-from annotated_transformer.runs.settings import Architecture, Recipe
+from annotated_transformer import Batch
 from annotated_transformer.runs.updates import Updater
-from annotated_transformer.translation.presets import resolve_options
-from annotated_transformer.translation.train import translation_loss
+from annotated_transformer.translation._presets import TranslationOptions, preset
+from annotated_transformer.translation.loss import translation_loss
 
 VOCAB, TARGET, PEER = 64, 128, "reformer-pytorch"
 LENGTHS = [2**n for n in range(10, 17)]
@@ -26,10 +26,13 @@ FORMS = {
 
 
 def ours(form: str, batch: Batch, **sizes: int):
-    options = resolve_options(load_corpus([("a", "b")]), {"preset": "long", **FORMS[form], **sizes})
-    options["dilations"] += batch.src.size(1) > 32_768  # so that the widest segment holds it all
-    model = Architecture.pick(options | {"vocab": VOCAB}).build()
-    update = Updater(model, translation_loss, Recipe.pick(options))
+    given = {"preset": "long", **FORMS[form], **sizes}
+    options = TranslationOptions.choose(preset(given), given)
+    wider = batch.src.size(1) > 32_768  # so that the widest segment holds it all
+    model = replace(
+        options.architecture, vocab=VOCAB, dilations=options.architecture.dilations + wider
+    ).build()
+    update = Updater(model, translation_loss, options.recipe)
     return lambda: update([batch], 1e-4)[0]
 
 

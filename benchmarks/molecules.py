@@ -14,11 +14,10 @@ from pathlib import Path
 import torch
 from common import record
 
-from annotated_transformer import Translator, load_corpus, train
+from annotated_transformer import ModelFolder, Translator, load_corpus, train
 from annotated_transformer.data.batching import TokenBatches, encode_pairs
-from annotated_transformer.runs.metrics import read_metrics
 from annotated_transformer.runs.trainer import validation_loss
-from annotated_transformer.translation.train import translation_loss
+from annotated_transformer.translation.loss import translation_loss
 
 COLUMNS, STEPS = ("genetic_code", "canonical_smiles"), 800
 
@@ -70,7 +69,7 @@ def learn(
         translator = train(
             corpus, out, "long", tokenizer="char", steps=STEPS, validate_every=STEPS // 8, **options
         )
-        rows = read_metrics(out)
+        rows = ModelFolder(out).metrics()
     samples = {"train": random.Random(0).sample(splits["train"], 500), "test": splits["test"]}
     written = translator.translate(
         sorted({protein for protein, _ in splits["test"]}), on_warning=lambda *_: None

@@ -7,15 +7,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from common import record
 
-from annotated_transformer import load_corpus
+from annotated_transformer import load_corpus, make_job
 from annotated_transformer.runs.processes import joined
 from annotated_transformer.runs.trainer import Trainer
-from annotated_transformer.translation.train import TranslationTask
 
 STEPS, ROUNDS = 40, 3
 LAUNCHES = {"one rank": (1, 1), "two ranks": (2, 1), "one rank, --accumulate 2": (1, 2)}
@@ -23,17 +23,28 @@ LAUNCHES = {"one rank": (1, 1), "two ranks": (2, 1), "one rank, --accumulate 2":
 
 def work(data: str, accumulate: int) -> None:
     corpus = load_corpus(data)
-    task = TranslationTask(load_corpus(corpus.train, valid=corpus.valid[:2]))
-    options = task.resolve({"minutes": 10})
-    options |= {"minutes": None, "steps": STEPS, "short_batches": 0, "validate_every": STEPS}
+    corpus, ends = load_corpus(corpus.train, valid=corpus.valid[:2]), []
     with joined(torch.device("cpu")) as ranks, tempfile.TemporaryDirectory() as folder:
         assert ranks.size == int(os.environ["WORLD_SIZE"])
-        job = ranks.from_first(lambda: task.job(options | {"accumulate": accumulate}))
-        trainer = Trainer(
-            job.model, job.loss, job.train, job.valid, job.recipe, Path(folder), ranks=ranks
+        job = ranks.from_first(lambda: make_job(corpus, minutes=10, short_batches=0))
+        recipe = replace(
+            job.recipe, minutes=None, steps=STEPS, validate_every=STEPS, accumulate=accumulate
         )
-        step, ends = trainer._step, []
-        trainer._step = lambda *a: (step(*a), ends.append((time.time(), trainer.progress.tokens)))
+
+        def note(event) -> None:
+            if event.kind == "step":
+                ends.append((time.time(), trainer.progress.tokens))
+
+        trainer = Trainer(
+            job.model,
+            job.loss,
+            job.train,
+            job.valid,
+            recipe,
+            Path(folder),
+            ranks=ranks,
+            callbacks=[note],
+        )
         trainer.run()
     # From the fifth step to the last but one: no start-up and no validation, but every wait.
     (start, before), (end, after) = ends[4], ends[-2]

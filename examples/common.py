@@ -11,13 +11,8 @@ from typing import Any
 
 import torch
 
-from annotated_transformer import InputError, load_corpus
-from annotated_transformer.language.train import LanguageTask
-from annotated_transformer.runs.folder import WEIGHTS, read_config
-from annotated_transformer.runs.jobs import Job
+from annotated_transformer import InputError, Job, ModelFolder, load_corpus, make_job
 from annotated_transformer.runs.processes import Ranks
-from annotated_transformer.runs.resuming import folder_without_model
-from annotated_transformer.translation.train import TranslationTask
 
 # The script and the engine decide these, so `--options` must not seem to.
 NOT_OPTIONS = {
@@ -62,32 +57,31 @@ def argument_parser(description: str) -> argparse.ArgumentParser:
 
 def prepare(arguments: argparse.Namespace) -> Job:
     """The model, its loss and its batches. For rank 0 alone, since it describes them on disk."""
-    if arguments.task == "lm":
-        task = LanguageTask(arguments.data)
-    else:
-        task = TranslationTask(load_corpus(arguments.data, arguments.src, arguments.tgt))
+    data, folder = arguments.data, ModelFolder(arguments.out)
+    if arguments.task == "translate":
+        data = load_corpus(data, arguments.src, arguments.tgt)
+    if not arguments.resume and (found := folder.files()):
+        raise InputError(f"{arguments.out} already holds {found[-1]}. Choose another folder.")
     given = {"preset": "tiny", **arguments.options}
-    task.options.check(given)
-    options, record = (
-        task.resolve(given | {"steps": arguments.steps}),
-        {"options": given, "data": task.data},
+    job = make_job(
+        data,
+        task=arguments.task,
+        tokenizer_from=arguments.out if arguments.resume else None,
+        steps=arguments.steps,
+        **given,
     )
-    if arguments.resume:
-        if read_config(arguments.out).get("example") != record:
-            raise InputError(
-                f"{arguments.out} began with other --data or --options. Give the same."
-            )
-        return task.job(options, task.read(arguments.out).tokenizer)
-    job = task.job(options)
-    folder_without_model(arguments.out).mkdir(parents=True, exist_ok=True)
-    job.description.write(arguments.out, example=record)
+    record = {"options": given, "data": job.data}
+    if not arguments.resume:
+        folder.write(job.description, example=record)
+    elif folder.config().get("example") != record:
+        raise InputError(f"{arguments.out} began with other --data or --options. Give the same.")
     return job
 
 
 def has_checkpoint(path: Path, arguments: argparse.Namespace, ranks: Ranks) -> bool:
     """Whether to load the engine's checkpoint. Starting again must not replace a trained model."""
     found = ranks.gather(path.exists())
-    trained = any(found) or ranks.from_first((arguments.out / WEIGHTS).exists)
+    trained = any(found) or ranks.from_first((arguments.out / "model.safetensors").exists)
     if trained and not (arguments.resume and all(found)):
         raise InputError(
             f"{arguments.out} holds a trained model. Going on needs --resume, and {path} on every "

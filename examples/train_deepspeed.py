@@ -11,8 +11,8 @@ import torch.distributed as dist
 from common import argument_parser, has_checkpoint, prepare, run, set_rate, updates
 from deepspeed.utils import safe_get_full_fp32_param
 
+from annotated_transformer import ModelFolder
 from annotated_transformer.errors import notify
-from annotated_transformer.runs.folder import write_weights
 from annotated_transformer.runs.processes import Ranks
 from annotated_transformer.runs.trainer import validation_loss
 from annotated_transformer.runs.updates import WithLoss
@@ -66,7 +66,7 @@ def main() -> None:
                     n: safe_get_full_fp32_param(p).cpu() for n, p in job.model.named_parameters()
                 }
                 if ranks.rank == 0:
-                    write_weights(arguments.out, weights)
+                    ModelFolder(arguments.out).write_weights(weights)
             state = {"done": step, "best": min(state["best"], loss)}
             engine.save_checkpoint(checkpoints, client_state={"state": state})
 

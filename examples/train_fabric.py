@@ -8,8 +8,8 @@ from common import argument_parser, has_checkpoint, positive, prepare, run, set_
 from lightning_fabric import Fabric
 from lightning_fabric.loggers import TensorBoardLogger
 
+from annotated_transformer import ModelFolder
 from annotated_transformer.errors import notify
-from annotated_transformer.runs.folder import weights_of, write_weights
 from annotated_transformer.runs.processes import Ranks
 from annotated_transformer.runs.trainer import validation_loss
 from annotated_transformer.runs.updates import WithLoss
@@ -59,7 +59,8 @@ def main() -> None:
             fabric.log("valid_loss", loss, step)
             notify(f"Step {step}: validation loss {loss:.4f}")
             if loss < state["best"] and ranks.rank == 0:
-                write_weights(arguments.out, weights_of(job.model))
+                weights = {name: p.detach().cpu() for name, p in job.model.named_parameters()}
+                ModelFolder(arguments.out).write_weights(weights)
             state |= {"done": step, "best": min(state["best"], loss)}
             fabric.save(checkpoint, state)
     fabric.logger.finalize("success")

@@ -14,7 +14,8 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"  # for the commands that tests start: workers share the cores
-os.environ["CUDA_VISIBLE_DEVICES"] = ""  # exact comparisons need the CPU's repeatable sums
+if not os.environ.get("ANNOTATED_TRANSFORMER_TEST_CUDA"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # exact comparisons need the CPU's repeatable sums
 torch.set_num_threads(1)
 
 
@@ -34,6 +35,12 @@ def real_data():
 def corpus():
     pairs = synthetic_pairs(70)
     return load_corpus(pairs[:60], valid=pairs[60:])
+
+
+@pytest.fixture
+def no_picture(monkeypatch, request):
+    if "metrics" not in request.node.name:  # drawing takes longer than a test's run does
+        monkeypatch.setattr("annotated_transformer.runs._run.MetricsLog.close", lambda self: None)
 
 
 @pytest.fixture

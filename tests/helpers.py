@@ -4,7 +4,7 @@ from pathlib import Path
 import torch
 
 from annotated_transformer import Batch, make_model
-from annotated_transformer.runs.checkpoints import Checkpoints
+from annotated_transformer.runs._run import Checkpoints
 
 ROOT = Path(__file__).parents[1]
 TOY = ROOT / "nbs" / "appendix" / "toy_model"
@@ -44,7 +44,7 @@ def forward(model, batch):
 
 
 def gradients(model):
-    return {name: p.grad.clone() for name, p in model.named_parameters()}
+    return {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
 
 
 def last_state(folder):

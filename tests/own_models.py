@@ -53,7 +53,7 @@ class Learnt(nn.Module):
 
 
 class Stateful(nn.Module):
-    """Buffers of each kind, a scalar parameter, a frozen one and an unused one."""
+    """Buffers of each kind, and odd parameters. A folder in formats/ needs it to stay as it is."""
 
     def __init__(self, d_model):
         super().__init__()
@@ -157,7 +157,7 @@ def linear_inside(sizes):
 
 
 def compiled(sizes):
-    return torch.compile(sizes.build(), backend="eager")  # the default needs a C++ compiler
+    return torch.compile(sizes.build(), backend="eager", dynamic=True)  # needs no C++
 
 
 CHANGES = [

@@ -5,13 +5,14 @@ import time
 from pathlib import Path
 from unittest import mock
 
+import own_models
 import torch
 from helpers import SMALL, gradients
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 from annotated_transformer import load_corpus, train
 from annotated_transformer.data.synthetic import synthetic_pairs
-from annotated_transformer.runs.metrics import MetricsLog
+from annotated_transformer.runs._run import MetricsLog
 from annotated_transformer.runs.processes import joined
 from annotated_transformer.runs.updates import Updater, WithLoss
 
@@ -88,6 +89,11 @@ def main(out):
             },
             "patience": {"steps": 200, "lr": 3.0, "validate_every": 1, "patience": 1},
             "fp16": {"steps": 3, "precision": "fp16", "change_loss": on_second_rank(overflow_once)},
+            "own": {
+                "steps": 9,
+                "build": lambda a: own_models.stateful(a),
+                "callbacks": [lambda e: e.rank == 1 and e.step == 3],
+            },
             "whole": {"steps": 4, "dropout": 0.3},
             "parts": {"steps": 2, "dropout": 0.3},
         }

@@ -3,14 +3,15 @@ import json
 import subprocess
 import sys
 
+import own_models
 import pytest
 import torch
 from helpers import COMMAND, SMALL, TOY, flags, write_pairs
 
 from annotated_transformer import LanguageModel, Translator
 from annotated_transformer.cli.commands import main
-from annotated_transformer.cli.training import train_command
-from annotated_transformer.translation.presets import OPTIONS
+from annotated_transformer.tasks._language import LanguageOptions
+from annotated_transformer.translation._presets import TranslationOptions
 
 SENTENCE, TRANSLATION = "Den Hund ruft die Katze an.", "The cat phones the dog."
 
@@ -29,8 +30,11 @@ def command(monkeypatch, capsys, tmp_path):
     return run
 
 
-def test_every_option_of_train_has_a_flag():
-    assert train_command.__annotations__.keys() >= OPTIONS
+def test_every_option_of_train_has_a_flag_with_its_help(command):
+    shown = "".join(command("train", "--help")[1].split())
+    for name, declared in (TranslationOptions.declared() | LanguageOptions.declared()).items():
+        assert (declared.metadata["flag"] or f"--{name.replace('_', '-')}") in shown
+        assert "".join(declared.metadata["help"].split()) in shown
 
 
 def test_train_evaluate_inspect_export(command, corpus, tmp_path):
@@ -159,6 +163,46 @@ def test_a_language_model_from_the_command_line(command, tmp_path):
     assert command(
         "generate", "one", "--model", "lm", "--stop", "xx", "--stop", "yy", *flags(options)
     )[:2] == (0, expected + "\n")
+
+
+def test_every_command_takes_a_build(command, corpus, tmp_path):
+    write_pairs(tmp_path / "a", corpus.train)
+    build, common = (
+        ["--build", f"{own_models.__file__}:gelu"],
+        ["train", "--data", "a", "--steps", 2, *flags(SMALL)],
+    )
+    for seed in 0, 1:
+        assert command(*common, "--out", f"mine{seed}", "--seed", seed, *build)[0] == 0
+    assert command(*common, "--out", "lm", "--task", "lm", "--data", "a.en", *build)[0] == 0
+    for arguments in (
+        "train --data a --out mine0 --resume", "train --data a --out tuned --init-from mine0 --steps 1",
+        "translate --model mine0", "evaluate --model mine0 --data a --beam 1", "attention Hund --model mine0 --out a.png",
+        "export --model mine0 --out half --format float16 --average 2", "compare mine0 mine1 --data a --split valid --out b.png",
+        "generate --model lm", "evaluate --model lm --data a.en", "export --model lm --out lm32 --format float32",
+    ):  # fmt: skip
+        status, _, errors = command(*arguments.split())
+        assert status == 1 and errors.count("\n") == 1 and "--build" in errors, arguments
+        assert command(*arguments.split(), *build)[0] == 0, arguments
+    assert (tmp_path / "b.png").read_bytes().startswith(b"\x89PNG")
+    assert (
+        json.loads(command("compare", "mine0", "mine1", "--json")[1])["mine"]["valid_loss_spread"]
+        > 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("where", "text", "cause"),
+    [
+        ("idea.py", "", "FILE.py:NAME"),
+        ("gone.py:f", "", "gone.py"),
+        ("idea.py:f", "g = 1", "no function 'f'"),
+        ("idea.py:f", "def f(:", "line 1"),
+    ],
+)
+def test_a_bad_build_is_one_line(command, tmp_path, where, text, cause):
+    (tmp_path / "idea.py").write_text(text)
+    status, _, errors = command("train", "--data", "synthetic", "--out", "x", "--build", where)
+    assert status == 1 and errors.count("\n") == 1 and cause in errors
 
 
 def test_running_out_of_memory_is_one_line(command, monkeypatch):

@@ -10,9 +10,15 @@ from launching import torchrun
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from annotated_transformer import LanguageModel, Translator, Variant, load_corpus, train
+from annotated_transformer import (
+    LanguageModel,
+    ModelFolder,
+    Translator,
+    Variant,
+    load_corpus,
+    train,
+)
 from annotated_transformer.data.synthetic import synthetic_pairs
-from annotated_transformer.runs.metrics import read_metrics
 
 pytestmark = pytest.mark.slow
 
@@ -50,7 +56,9 @@ def test_an_engine_resumes_and_learns_what_our_trainer_does(example, tmp_path, e
         validate_every=3,
         **options,
     )
-    ours = [row["valid_loss"] for row in read_metrics(tmp_path / "ours") if "valid_loss" in row]
+    ours = [
+        row["valid_loss"] for row in ModelFolder(tmp_path / "ours").metrics() if "valid_loss" in row
+    ]
     assert first + second == pytest.approx(ours, abs=1e-3)
     theirs, expected = (
         Translator.load(tmp_path / run).model.generator.proj.weight for run in ("run", "ours")

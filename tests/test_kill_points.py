@@ -9,10 +9,9 @@ import pytest
 from helpers import COMMAND, SMALL, assert_identical, flags, last_state, write_pairs
 from safetensors.torch import load_file
 
-from annotated_transformer import Translator, load_corpus, train
+from annotated_transformer import ModelFolder, Translator, load_corpus, train
 from annotated_transformer.data.synthetic import synthetic_pairs
-from annotated_transformer.runs.checkpoints import Checkpoints
-from annotated_transformer.runs.metrics import read_metrics
+from annotated_transformer.runs._run import Checkpoints
 
 OPTIONS = {
     **SMALL,
@@ -51,7 +50,7 @@ def stop_and_resume(unbroken, out, sent, step, delay):
     assert_identical(last_state(out), last_state(unbroken))
     assert_identical(*(load_file(folder / "model.safetensors") for folder in (out, unbroken)))
     rows = [
-        [(r["step"], r.get("train_loss"), r.get("valid_loss")) for r in read_metrics(f)]
+        [(r["step"], r.get("train_loss"), r.get("valid_loss")) for r in ModelFolder(f).metrics()]
         for f in (out, unbroken)
     ]
     assert rows[0] == rows[1]

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from annotated_transformer import (
     InputError,
     LanguageModel,
+    ModelFolder,
     Translator,
     Variant,
     make_language_model,
@@ -30,7 +31,6 @@ from annotated_transformer.language.text import (
     learn_tokenizer,
     load_texts,
 )
-from annotated_transformer.runs.metrics import read_metrics
 
 VERSE = "Größe 猫\n\n    an  indented\tline </s>\n"
 VARIANTS = [
@@ -197,9 +197,9 @@ def test_perplexity_is_plain_cross_entropy_even_with_smoothing(tmp_path, capsys)
         total += F.cross_entropy(model.model.generator.proj(hidden), window, reduction="sum").item()
     loss, score = total / len(tokens), model.perplexity(VERSE * 2)
     assert score == pytest.approx((math.exp(loss), loss / math.log(2), 2 * len(VERSE)), rel=1e-5)
-    assert min(row.get("valid_loss", 99) for row in read_metrics(tmp_path)) == pytest.approx(
-        loss, rel=1e-5
-    )
+    assert min(
+        row.get("valid_loss", 99) for row in ModelFolder(tmp_path).metrics()
+    ) == pytest.approx(loss, rel=1e-5)
     assert str(score) in capsys.readouterr().err
 
 

@@ -24,7 +24,7 @@ from annotated_transformer.long.groups import Groups, grouped_attention, meeting
 from annotated_transformer.long.lsh import LSHAttention, lsh_groups, nearest_direction
 from annotated_transformer.long.positions import AxialPositions, LongAttention, rotate
 from annotated_transformer.model.masks import CausalMask
-from annotated_transformer.translation.train import translation_loss
+from annotated_transformer.translation.loss import translation_loss
 
 FORMS = {
     "exact": lambda: LongAttention(2, 8, rotary=True),

@@ -31,11 +31,11 @@ from annotated_transformer.decoding.cache import KeyValueCache
 from annotated_transformer.language.generate import LanguageArchitecture
 from annotated_transformer.long import reversible
 from annotated_transformer.long.reversible import ChunkedFeedForward
-from annotated_transformer.runs.settings import Architecture
+from annotated_transformer.runs._options import Architecture
+from annotated_transformer.tasks._translation import TranslationTask
 from annotated_transformer.translation.attention_maps import attention_maps
 from annotated_transformer.translation.export import export_ctranslate2
-from annotated_transformer.translation.presets import resolve_options
-from annotated_transformer.translation.train import translation_loss
+from annotated_transformer.translation.loss import translation_loss
 
 REFORMER = {
     "attention": "lsh",
@@ -240,8 +240,8 @@ def test_the_long_preset_on_two_ranks(tmp_path, options):
 
 def test_lsh_options_choose_lsh_and_doubtful_ones_are_pointed_out(corpus, capsys):
     def resolved(**given):
-        options = resolve_options(corpus, {"preset": "long", **given})
-        return options["attention"], options["positions"], capsys.readouterr().err
+        model = TranslationTask(corpus).resolve({"preset": "long", **given}).architecture
+        return model.attention, model.positions, capsys.readouterr().err
 
     assert resolved() == ("dilated", "rotary", "")
     assert resolved(hashes=4) == resolved(bucket_size=32) == ("lsh", "sinusoidal", "")

@@ -3,11 +3,11 @@ import torch
 from helpers import SMALL, assert_identical, gradients, last_state, padded_batch, small_model
 
 from annotated_transformer import InputError, train
-from annotated_transformer.runs.checkpoints import Checkpoints
+from annotated_transformer.runs._options import Recipe
+from annotated_transformer.runs._run import Checkpoints
 from annotated_transformer.runs.devices import pick_device
-from annotated_transformer.runs.settings import Recipe
 from annotated_transformer.runs.updates import Updater
-from annotated_transformer.translation.train import translation_loss
+from annotated_transformer.translation.loss import translation_loss
 
 
 @pytest.fixture

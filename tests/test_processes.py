@@ -2,20 +2,20 @@ import shutil
 import signal
 import time
 
+import own_models
 import pytest
 import rank_program
 import torch
 from helpers import SMALL, assert_identical, flags, last_state, write_pairs
 from launching import TRAIN, finished, free_port, launched, torchrun
 
-from annotated_transformer import InputError, Translator, load_corpus, train
+from annotated_transformer import InputError, ModelFolder, Translator, load_corpus, train
 from annotated_transformer.data.synthetic import synthetic_pairs
-from annotated_transformer.runs.checkpoints import Checkpoints
-from annotated_transformer.runs.metrics import read_metrics
+from annotated_transformer.runs._run import Checkpoints
 
 
 def validation_losses(folder):
-    return [row["valid_loss"] for row in read_metrics(folder) if "valid_loss" in row]
+    return [row["valid_loss"] for row in ModelFolder(folder).metrics() if "valid_loss" in row]
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +57,13 @@ def test_each_rank_has_its_own_dropout_and_resumes_it(two_ranks):
     out, first, second = two_ranks
     assert not torch.equal(first["ragged-1"][0]["random"], second["ragged-1"][0]["random"])
     assert_identical(last_state(out / "parts"), last_state(out / "whole"))
+
+
+def test_each_rank_builds_your_model_and_one_callback_stops_all(two_ranks):
+    out, first, second = two_ranks
+    assert len(first["own"]) == len(second["own"]) == 3
+    assert_identical(first["own"][-1]["gradients"], second["own"][-1]["gradients"])
+    assert Translator.load(out / "own", build=own_models.stateful).model.tgt_embed[2].mean.any()
 
 
 def test_one_process_can_take_over(two_ranks, tmp_path, capsys):

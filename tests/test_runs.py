@@ -1,7 +1,6 @@
 import errno
 import os
 import signal
-import sys
 
 import pytest
 import torch
@@ -9,21 +8,21 @@ from helpers import SMALL, assert_identical, last_state
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from annotated_transformer import InputError, Translator, load_corpus, train
-from annotated_transformer.runs import folder as model_folder
-from annotated_transformer.runs.checkpoints import Checkpoints, read_checkpoint
-from annotated_transformer.runs.metrics import MetricsLog, read_metrics
+from annotated_transformer import (
+    InputError,
+    ModelFolder,
+    Translator,
+    load_corpus,
+    train,
+    translation_loss,
+)
+from annotated_transformer.model._state import weights_of
+from annotated_transformer.runs._run import Checkpoints, Run, read_checkpoint
 from annotated_transformer.runs.trainer import Trainer
 from annotated_transformer.runs.updates import Updater
 from annotated_transformer.translation.export import load_averaged
 
-TRAIN_MODULE = sys.modules["annotated_transformer.translation.train"]
-
-
-@pytest.fixture(autouse=True)
-def no_picture(monkeypatch, request):
-    if "metrics" not in request.node.name:  # drawing takes longer than these runs do
-        monkeypatch.setattr(MetricsLog, "close", lambda self: None)
+pytestmark = pytest.mark.usefixtures("no_picture")
 
 
 @pytest.fixture
@@ -31,10 +30,9 @@ def on_batch(monkeypatch):
     """Pass the loss of the n-th training batch through a function."""
 
     def install(change):
-        real, count = TRAIN_MODULE.translation_loss, iter(range(1, 10**6))
+        real, count = translation_loss, iter(range(1, 10**6))
         monkeypatch.setattr(
-            TRAIN_MODULE,
-            "translation_loss",
+            "annotated_transformer.tasks._translation.translation_loss",
             lambda model, *rest: (
                 change(next(count), real(model, *rest)) if model.training else real(model, *rest)
             ),
@@ -44,7 +42,7 @@ def on_batch(monkeypatch):
 
 
 def logged(folder, key):
-    return {row["step"]: row[key] for row in read_metrics(folder) if key in row}
+    return {row["step"]: row[key] for row in ModelFolder(folder).metrics() if key in row}
 
 
 def test_two_steps_resume_two_steps(corpus, tmp_path):
@@ -99,7 +97,7 @@ def test_the_best_is_kept_and_patience_runs_out(corpus, tmp_path, monkeypatch):
     parts = [read_checkpoint(checkpoints.path(step)).part("model") for step in (2, 4, 5)]
     assert_identical(load_file(tmp_path / "model.safetensors"), parts[0])
     mean = {name: (parts[1][name] + parts[2][name]) / 2 for name in parts[0]}
-    torch.testing.assert_close(model_folder.weights_of(load_averaged(tmp_path, 2).model), mean)
+    torch.testing.assert_close(weights_of(load_averaged(tmp_path, 2).model), mean)
 
 
 @pytest.mark.parametrize(
@@ -110,12 +108,13 @@ def test_checkpoints_by_count_and_by_time(corpus, tmp_path, option, steps):
     assert Checkpoints(tmp_path).steps() == steps and list(logged(tmp_path, "valid_loss")) == [5]
 
 
+@pytest.mark.parametrize("asleep", [1, 2, 3])
 def test_a_time_budget_is_the_total_and_sleep_does_not_count(
-    corpus, tmp_path, monkeypatch, on_batch
+    corpus, tmp_path, monkeypatch, on_batch, asleep
 ):
     clock = [0.0]
     monkeypatch.setattr("time.perf_counter", lambda: clock[0])
-    on_batch(lambda n, loss: clock.__setitem__(0, clock[0] + (3600 if n == 3 else 10)) or loss)
+    on_batch(lambda n, loss: clock.__setitem__(0, clock[0] + (3600 if n == asleep else 10)) or loss)
     train(corpus, tmp_path, minutes=1, **SMALL)
     train(corpus, tmp_path, resume=True)
     assert Checkpoints(tmp_path).steps()[-1] == 6
@@ -188,7 +187,7 @@ def test_a_run_is_never_overwritten_unasked_or_shared(corpus, tmp_path):
         translator.save(tmp_path)
     with pytest.raises(InputError, match="heads"):
         train(corpus, tmp_path, steps=1, overwrite=True, **{**SMALL, "heads": 3})
-    with model_folder.locked(tmp_path), pytest.raises(InputError, match="Another run"):
+    with Run(tmp_path).locked(), pytest.raises(InputError, match="Another run"):
         train(corpus, tmp_path, resume=True)
     assert_identical(last_state(tmp_path), before)
     train(corpus, tmp_path, steps=1, overwrite=True, **SMALL)

@@ -4,12 +4,12 @@ import sacrebleu
 import torch
 from helpers import SMALL, small_model
 
-from annotated_transformer import InputError, Translator, evaluate, load_corpus, train
+from annotated_transformer import InputError, ModelFolder, Translator, evaluate, load_corpus, train
 from annotated_transformer.data.synthetic import synthetic_pairs
 from annotated_transformer.data.tokenizers import CharTokenizer
 from annotated_transformer.translation.attention_maps import attention_maps
 from annotated_transformer.translation.export import ctranslate2_tokens, export_ctranslate2
-from annotated_transformer.translation.translator import TextSettings, model_folder
+from annotated_transformer.translation.translator import TextSettings
 
 SENTENCE, TRANSLATION = "Den Hund ruft die Katze an.", "The cat phones the dog."
 
@@ -97,7 +97,7 @@ def test_ctranslate2_gives_our_greedy_output(corpus, tmp_path, options):
 
 
 def test_the_bundled_model_is_small_and_reads_raw_german():
-    assert sum(path.stat().st_size for path in model_folder(None).iterdir()) <= 10_000_000
+    assert sum(path.stat().st_size for path in ModelFolder().path.iterdir()) <= 10_000_000
     assert Translator.load().translate(["Das ist eine gute FRAGE."])[0].endswith("a good question.")
 
 

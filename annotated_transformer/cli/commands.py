@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'main']
 
-# %% ../../nbs/appendix/cli/commands.ipynb #6591cc5b
+# %% ../../nbs/appendix/cli/commands.ipynb #8213854a
 import io
 import json
 import os
@@ -19,9 +19,11 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from .._files import write_atomically
 from .._plots import save_figure
-from annotated_transformer.cli.options import (
+from annotated_transformer.cli._options import (
     Beam,
+    Build,
     Data,
     Device,
     Json,
@@ -30,20 +32,22 @@ from annotated_transformer.cli.options import (
     Split,
     Src,
     Tgt,
+    function_named,
 )
-from .training import train_command
-from ..data.corpus import load_corpus
-from ..data.report import format_report, inspect_corpus
-from ..data.text import line_blocks, open_bytes
-from ..errors import InputError, RelayedError, notify
+from ._training import train_command
+from ..data._report import format_report, inspect_corpus
+from ..data._text import line_blocks, open_bytes
+from ..data.corpus import _pairs_to_score, load_corpus
+from ..errors import _MESSAGES, InputError, RelayedError, notify
 from ..language.generate import LanguageModel
 from ..language.text import load_texts, read_running_text
-from ..runs.description import model_folder, saved_task
-from ..runs.signals import Interrupted
+from ..runs.model_folder import ModelFolder
+from ..runs.trainer import Interrupted
+from ..tasks._demo import demo
+from ..tasks.comparison import compare
 from ..translation.attention_maps import attention_maps
-from ..translation.demo import demo
 from ..translation.explorer import Explorer
-from ..translation.export import export_ctranslate2, load_averaged
+from ..translation.export import _average_checkpoints, export_ctranslate2
 from ..translation.scoring import evaluate
 from ..translation.translator import Translator
 
@@ -67,7 +71,7 @@ def _demo(
 
 app.command("train")(train_command)
 
-# %% ../../nbs/appendix/cli/commands.ipynb #ceed7eaa
+# %% ../../nbs/appendix/cli/commands.ipynb #f13e594c
 @app.command("translate")
 def _translate(
     file: Annotated[Path | None, Argument(help="One text a line. Default: standard input.")] = None,
@@ -75,9 +79,10 @@ def _translate(
     beam: Beam = 5,
     length_penalty: Penalty = None,
     device: Device = "auto",
+    build: Build = None,
 ) -> None:
     """Write one line for each line read."""
-    translator, done = Translator.load(model, device=device), 0
+    translator, done = Translator.load(model, device=device, build=function_named(build)), 0
     piped = file is None or str(file) == "-"
     stream: Any
     with nullcontext(sys.stdin.buffer) if piped or file is None else open_bytes(file) as stream:
@@ -92,7 +97,7 @@ def _translate(
             print(*lines, sep="\n", flush=True)
             done += len(block)
 
-# %% ../../nbs/appendix/cli/commands.ipynb #c1c32c87
+# %% ../../nbs/appendix/cli/commands.ipynb #1f38d7ad
 @app.command("generate")
 def _generate(
     model: Annotated[Path, Option(help="A language model's folder.")],
@@ -108,19 +113,25 @@ def _generate(
         int | None, Option(help="For the same text each time. Default: a new text.")
     ] = None,
     device: Device = "auto",
+    build: Build = None,
 ) -> None:
     """Write the text that follows a prompt, as it is drawn."""
-    writer, seed = (
-        LanguageModel.load(model, device=device),
-        secrets.randbits(63) if seed is None else seed,
-    )
+    writer = LanguageModel.load(model, device=device, build=function_named(build))
+    seed = secrets.randbits(63) if seed is None else seed
     for piece in writer.generate(
         prompt, max_tokens, temperature=temperature, top_k=top_k, top_p=top_p, stop=stop, seed=seed
     ):
         print(piece, end="", flush=True)
     print()
 
-# %% ../../nbs/appendix/cli/commands.ipynb #cd0feb0c
+# %% ../../nbs/appendix/cli/commands.ipynb #bda158dd
+def _loaded(
+    model: Path | None, build: str | None, device: str = "cpu"
+) -> Translator | LanguageModel:
+    kind = LanguageModel if ModelFolder(model).config()["task"] == "lm" else Translator
+    return kind.load(model, device=device, build=function_named(build))
+
+
 @app.command("evaluate")
 def _evaluate(
     data: Data,
@@ -135,32 +146,43 @@ def _evaluate(
     length_penalty: Penalty = None,
     device: Device = "auto",
     as_json: Json = False,
+    build: Build = None,
 ) -> None:
     """Score a translator with sacreBLEU, or a language model by its perplexity on a text file."""
-    if model and saved_task(model_folder(model)) == "lm":
+    trained = _loaded(model, build, device)
+    if isinstance(trained, LanguageModel):
         whole = split is None and data != "synthetic"
         if not (
             text := read_running_text(data) if whole else getattr(load_texts(data), split or "test")
         ):
             raise InputError(f"{data} has no {split} text. Leave --split out to score all of it.")
-        score = LanguageModel.load(model, device=device).perplexity(text)
+        score = trained.perplexity(text)
         print(json.dumps(score._asdict()) if as_json else score)
         return
-    translator = Translator.load(model, device=device)
-    corpus = load_corpus(data, src or translator.text.src, tgt or translator.text.tgt)
-    pairs = getattr(corpus, split or "test")
-    if split is None and corpus.undivided:
-        pairs = [*corpus.train, *corpus.valid]
-    if not pairs:
-        raise InputError(
-            f"{data} has no {split or 'test'} pairs. Choose another --split, or pass a file."
-        )
-    if dropped := corpus.dropped[split or ("train" if corpus.undivided else "test")]:
-        notify(f"Dropped {dropped:,} pairs with an empty side.")
-    if corpus.synthetic:
-        notify("This corpus is synthetic: the score is no measure of translation quality.")
-    result = evaluate(translator, pairs, beam=beam, length_penalty=length_penalty)
+    corpus = load_corpus(data, src or trained.text.src, tgt or trained.text.tgt)
+    result = evaluate(
+        trained, _pairs_to_score(corpus, split, "test"), beam=beam, length_penalty=length_penalty
+    )
     print(json.dumps(result._asdict()) if as_json else result)
+
+# %% ../../nbs/appendix/cli/commands.ipynb #cef964b1
+@app.command("compare")
+def _compare(
+    runs: Annotated[list[Path], Argument(help="The runs' folders.")],
+    data: Annotated[str | None, Option(help="Also score BLEU on this corpus.")] = None,
+    split: Annotated[str | None, Option(help="Default: valid, or all of a single file.")] = None,
+    out: Annotated[Path | None, Option(help="Draw the plot, as .png, .svg or .pdf.")] = None,
+    build: Annotated[list[str] | None, Option(help="FILE.py:NAME. May be repeated.")] = None,
+    beam: Beam = 5,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Put runs in one table and one plot, with the mean and spread over seeds."""
+    builds = [function_named(where) for where in build or []]
+    found = compare(runs, data, split=split, beam=beam, build=builds, device=device)
+    print(json.dumps(found.groups) if as_json else found)
+    if out:
+        save_figure(found.plot(), out)
 
 # %% ../../nbs/appendix/cli/commands.ipynb #d8db3596
 @app.command("inspect")
@@ -176,7 +198,7 @@ def _inspect(
     corpus = load_corpus(data, src, tgt, valid=valid, test=test)
     print(json.dumps(inspect_corpus(corpus)) if as_json else format_report(corpus))
 
-# %% ../../nbs/appendix/cli/commands.ipynb #f3dc600d
+# %% ../../nbs/appendix/cli/commands.ipynb #3e18dac4
 @app.command("attention")
 def _attention(
     text: Annotated[str, Argument(help="The sentence to translate.")],
@@ -188,16 +210,17 @@ def _attention(
     layer: Annotated[int, Option(help="Counted from 0; -1 is the last.")] = -1,
     head: Annotated[int | None, Option(help="Counted from 0. Default: all.")] = None,
     beam: Beam = 5,
+    build: Build = None,
 ) -> None:
     """Print a sentence's translation, and draw where the model looked."""
-    maps = attention_maps(Translator.load(model), text, beam=beam)
+    maps = attention_maps(Translator.load(model, build=function_named(build)), text, beam=beam)
     if out.suffix.lower() in (".html", ".htm"):
-        out.write_text(Explorer(maps, kind, layer, head).page(), encoding="utf-8")
+        write_atomically(out, Explorer(maps, kind, layer, head).page().encode())
     else:
         save_figure(maps.plot(kind, layer, head), out)
     print(maps.translation)
 
-# %% ../../nbs/appendix/cli/commands.ipynb #8f3990ca
+# %% ../../nbs/appendix/cli/commands.ipynb #45450686
 @app.command("export")
 def _export(
     out: Annotated[Path, Option(help="A new folder.")],
@@ -209,21 +232,25 @@ def _export(
     average: Annotated[
         int | None, Option(min=1, help="Use the mean of this many latest checkpoints.")
     ] = None,
+    build: Build = None,
 ) -> None:
     """Write a model for use elsewhere, and print the path of its folder."""
-    translator = load_averaged(model_folder(model), average) if average else Translator.load(model)
-    if format == "ctranslate2":
-        export_ctranslate2(translator, out)
+    trained = _loaded(model, build)
+    if average:
+        _average_checkpoints(trained, ModelFolder(model).path, average)
+    if format != "ctranslate2":
+        trained.save(out, half=format == "float16")
+    elif isinstance(trained, Translator):
+        export_ctranslate2(trained, out)
     else:
-        translator.save(out, half=format == "float16")
+        raise InputError("Only a translator goes to CTranslate2. Use --format float32.")
     print(out)
 
-# %% ../../nbs/appendix/cli/commands.ipynb #e95c6e73
+# %% ../../nbs/appendix/cli/commands.ipynb #43e91ab1
 def _run(arguments: list[str]) -> tuple[int, str]:
     """Run a command, and return its exit status with a last message."""
-    first_here = (
-        os.environ.get("LOCAL_RANK", "0") == "0"
-    )  # news for all goes once into each machine's log
+    # News for all goes once into each machine's log.
+    first_here = os.environ.get("LOCAL_RANK", "0") == "0"
     try:
         with (command := typer.main.get_command(app)).make_context(
             "annotated-transformer", arguments
@@ -261,5 +288,5 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     status, message = _run(sys.argv[1:] or ["--help"])
     if message:
-        print(" ".join(message.splitlines()), file=sys.stderr)
+        print(" ".join(message.splitlines()), file=_MESSAGES)
     sys.exit(status)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Source', 'Corpus', 'load_corpus']
 
-# %% ../../nbs/appendix/data/corpus.ipynb #6591cc5b
+# %% ../../nbs/appendix/data/corpus.ipynb #d989fa5e
 import os
 import random
 from collections.abc import Iterable, Sequence
@@ -13,11 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .downloads import NAMED_CORPORA, download
-from .sources import read_pairs, read_splits
+from ._downloads import NAMED_CORPORA, download
+from ._sources import read_pairs, read_splits
+from ._tables import record_pair
+from ._text import Pair, normalise
 from .synthetic import synthetic_pairs
-from .tables import record_pair
-from .text import Pair, normalise
 from ..errors import InputError, notify
 
 # %% ../../nbs/appendix/data/corpus.ipynb #3e2c5caf
@@ -133,3 +133,19 @@ def load_corpus(
         len(raw) == 1,
         dropped,
     )
+
+# %% ../../nbs/appendix/data/corpus.ipynb #97adbcc9
+def _pairs_to_score(corpus: Corpus, split: str | None, usual: str) -> Sequence[Pair]:
+    """The pairs of a split. If none is named, the `usual` one, or all of a single file."""
+    if split not in (None, "train", "valid", "test"):
+        raise InputError(f"There is no split {split!r}. Choose train, valid or test.")
+    whole = split is None and corpus.undivided
+    if not (pairs := [*corpus.train, *corpus.valid] if whole else getattr(corpus, split or usual)):
+        raise InputError(
+            f"The data has no {split or usual} pairs. Choose another --split, or pass a file."
+        )
+    if dropped := corpus.dropped.get("train" if whole else split or usual):
+        notify(f"Dropped {dropped:,} pairs with an empty side.")
+    if corpus.synthetic:
+        notify("This corpus is synthetic: the score is no measure of translation quality.")
+    return pairs

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['chosen', 'AttentionMaps', 'attention_maps']
 
-# %% ../../nbs/05_translation/08_attention_maps.ipynb #6591cc5b
+# %% ../../nbs/05_translation/08_attention_maps.ipynb #3df6ce11
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,11 +15,12 @@ import torch
 from torch import Tensor
 
 from .._plots import figure, heatmap
-from ..data.text import normalise
+from ..data._text import normalise
 from ..data.tokenizers import END, START
 from ..errors import InputError
+from ..model._parts import unwrapped
 from ..model.attention import record_attention
-from ..model.masks import CausalMask
+from ..model.masks import subsequent_mask
 from ..model.transformer import evaluating
 from .translator import Translator
 
@@ -90,28 +91,37 @@ class AttentionMaps:
         fig.colorbar(image, ax=fig.axes, label="attention weight", shrink=0.6 / rows)
         return fig
 
-# %% ../../nbs/05_translation/08_attention_maps.ipynb #350277f7
+# %% ../../nbs/05_translation/08_attention_maps.ipynb #7a60ba74
 _MOST_TOKENS = 512  # the weights are a square for every head
 
 
 def _recorded(model: Any, src: Tensor, tgt: Tensor) -> dict[str, Tensor]:
-    kinds = {layer.self_attn: "encoder" for layer in model.encoder.layers}
-    for layer in model.decoder.layers:
-        kinds |= {layer.self_attn: "decoder", layer.src_attn: "cross"}
-    calls: dict[str, list[Tensor]] = {kind: [] for kind in kinds.values()}
+    try:
+        kinds = {layer.self_attn: "encoder" for layer in model.encoder.layers}
+        for layer in model.decoder.layers:
+            kinds |= {layer.self_attn: "decoder", layer.src_attn: "cross"}
+    except AttributeError as error:
+        raise InputError(f"Attention maps need the Transformer's layers: {error}.") from error
+    calls: dict[str, list[Any]] = {kind: [] for kind in kinds.values()}
     with evaluating(model), record_attention(model), ExitStack() as hooks:
         for module in kinds:  # collected call by call, since layers may share a module
             hooks.enter_context(
-                module.register_forward_hook(lambda m, *_: calls[kinds[m]].append(m.attn))
+                module.register_forward_hook(
+                    lambda m, *_: calls[kinds[m]].append(getattr(m, "attn", None))
+                )
             )
-        model(src, tgt, None, CausalMask())
+        model(
+            src, tgt, torch.ones_like(src).bool()[None], subsequent_mask(tgt.size(1)).to(tgt.device)
+        )
+    if any(weights is None for layers in calls.values() for weights in layers):
+        raise InputError("An attention module kept no weights. Let yours store them as self.attn.")
     return {kind: torch.cat(layers) for kind, layers in calls.items()}
 
 
 @torch.no_grad()
 def attention_maps(translator: Translator, text: str, *, beam: int = 5) -> AttentionMaps:
     """Translate `text`, then replay the translation with every head's weights recorded."""
-    model: Any = translator.model
+    model = unwrapped(translator.model)
     [ids], limit = translator.encode([text]), min(translator.text.max_source_length, _MOST_TOKENS)
     if not 0 < len(ids) <= limit:
         raise InputError(f"The text has {len(ids)} tokens. Give a sentence of 1 to {limit}.")
@@ -121,8 +131,7 @@ def attention_maps(translator: Translator, text: str, *, beam: int = 5) -> Atten
             f"The translation has {len(target) - 2} tokens, and {_MOST_TOKENS} can be shown. Give a shorter text."
         )
     src, tgt = (
-        torch.tensor([row], device=model.generator.proj.weight.device)
-        for row in (source, target[:-1])
+        torch.tensor([row], device=next(model.parameters()).device) for row in (source, target[:-1])
     )
     weights = _recorded(model, src, tgt)
     pieces = translator.tokenizer.pieces

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['load_averaged', 'ctranslate2_tokens', 'export_ctranslate2']
 
-# %% ../../nbs/appendix/translation/export.ipynb #6591cc5b
+# %% ../../nbs/appendix/translation/export.ipynb #ffd8a23f
+import copy
 import json
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,27 +15,37 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .._files import all_or_nothing
 from ..data.tokenizers import END, PAD, START, UNKNOWN
+from ..decoding.averaging import average
 from ..errors import InputError, notify
+from ..model._parts import unwrapped
+from ..model._state import set_weights
 from ..model.positions import sinusoids
-from ..runs.checkpoints import Checkpoints, read_checkpoint
-from ..runs.folder import set_weights
+from ..runs._options import Build
+from ..runs._run import Checkpoints, read_checkpoint
+from ..runs._saving import Saveable
+from ..runs.model_folder import ModelFolder
 from .translator import Translator
 
-# %% ../../nbs/appendix/translation/export.ipynb #079ba910
-def load_averaged(folder: Path, count: int) -> Translator:
-    """A run's translator, with the mean weights of its `count` latest checkpoints."""
-    translator, checkpoints = Translator.load(folder), Checkpoints(folder)
+# %% ../../nbs/appendix/translation/export.ipynb #7714fd25
+def _average_checkpoints(trained: Saveable, folder: Path, count: int) -> None:
+    checkpoints = Checkpoints(ModelFolder(folder).path)
     steps = checkpoints.steps()
     if not 1 <= count <= len(steps):
         raise InputError(
             f"Cannot average {count} checkpoints: {folder} has {len(steps)}. Train with a larger --keep-checkpoints."
         )
     notify(f"Averaging steps {', '.join(map(str, steps[-count:]))}.")
-    parts = [read_checkpoint(checkpoints.path(step)).part("model") for step in steps[-count:]]
-    set_weights(
-        translator.model, {name: torch.stack([p[name] for p in parts]).mean(0) for name in parts[0]}
-    )
+    models = [*(copy.deepcopy(trained.model) for _ in range(count - 1)), trained.model]
+    for model, step in zip(models, steps[-count:], strict=True):
+        set_weights(model, read_checkpoint(checkpoints.path(step)).part("model"))
+    average(trained.model, models)  # buffers stay those of the latest
+
+
+def load_averaged(folder: Path, count: int, *, build: Build | None = None) -> Translator:
+    """A run's translator, with the mean weights of its `count` latest checkpoints."""
+    _average_checkpoints(translator := Translator.load(folder, build=build), folder, count)
     return translator
 
 # %% ../../nbs/appendix/translation/export.ipynb #70cbd1f3
@@ -75,7 +85,7 @@ def _fill_stack(spec: Any, stack: Any, positions: Tensor) -> None:
         _fill_linear(theirs.ffn.linear_0, ours.feed_forward.expand)
         _fill_linear(theirs.ffn.linear_1, ours.feed_forward.contract)
 
-# %% ../../nbs/appendix/translation/export.ipynb #8f3990ca
+# %% ../../nbs/appendix/translation/export.ipynb #de25c779
 def ctranslate2_tokens(translator: Translator) -> list[str]:
     """The exported vocabulary: sentencepiece's own pieces, or the ids as text for other tokenizers."""
     pieces = translator.tokenizer.pieces
@@ -90,11 +100,12 @@ def export_ctranslate2(translator: Translator, out: Path) -> None:
         raise InputError("CTranslate2 is not installed. Run `pip install ctranslate2`.") from error
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not an empty folder. Choose another --out.")
-    model: Any = translator.model
+    model = unwrapped(translator.model)
     if hasattr(model, "variant"):
         raise InputError(
             "Only the plain model goes to CTranslate2, and this is a variant for long sequences. Use --format float32."
         )
+    translator._rebuildable(None, "Only the plain model goes to CTranslate2: use --format float32.")
     layer, text, tokens = model.decoder.layers[0], translator.text, ctranslate2_tokens(translator)
     depths = len(model.encoder.layers), len(model.decoder.layers)
     spec = TransformerSpec.from_config(depths, layer.self_attn.h, pre_norm=layer.norm_first)
@@ -114,14 +125,7 @@ def export_ctranslate2(translator: Translator, out: Path) -> None:
     spec.config.add_source_eos, spec.config.layer_norm_epsilon = True, layer.sublayer[0].norm.eps
     spec.validate()
     spec.optimize()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(
-        dir=out.parent
-    ) as scratch:  # `out` appears whole or not at all
-        (whole := Path(scratch) / "model").mkdir()
-        spec.save(str(whole))
-        (whole / translator.tokenizer.file_name).write_bytes(translator.tokenizer.saved)
-        (whole / "text.json").write_text(json.dumps(asdict(text), indent=2), encoding="utf-8")
-        if out.exists():
-            out.rmdir()
-        whole.rename(out)
+    with all_or_nothing(out) as scratch:
+        spec.save(str(scratch))
+        (scratch / translator.tokenizer.file_name).write_bytes(translator.tokenizer.saved)
+        (scratch / "text.json").write_text(json.dumps(asdict(text), indent=2), encoding="utf-8")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._progress import ProgressBar
-from ..data.text import Pair
+from ..data._text import Pair
 from ..errors import InputError, notify
 from .translator import Translator
 
