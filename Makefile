@@ -7,7 +7,7 @@ CLI := $(BIN)/annotated-transformer
 RUN_NOTEBOOKS := $(BIN)/python tools/run_notebooks.py
 MULTI30K ?= multi30k
 
-.PHONY: demo test test-all lab iwslt classic export outputs docs toy-model \
+.PHONY: demo test test-all lab iwslt classic idea export outputs docs toy-model \
 	bench bench-data bench-bleu bench-recipe bench-ablations \
 	bench-processes bench-long bench-distant bench-molecules
 
@@ -32,6 +32,9 @@ iwslt: $(READY)
 
 classic: $(READY)
 	$(TRAINING_RUN) nbs/05_translation/07_classic_route.ipynb
+
+idea: $(READY)
+	$(TRAINING_RUN) nbs/06_experiments/01_your_own_idea.ipynb
 
 test: $(READY)
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 BOOK = Path(__file__).parents[1] / "nbs"
-TRAINING_RUNS = {"06_iwslt.ipynb", "07_classic_route.ipynb"}
+TRAINING_RUNS = {"01_your_own_idea.ipynb", "06_iwslt.ipynb", "07_classic_route.ipynb"}
 
 
 class Client(NotebookClient):
@@ -75,7 +75,11 @@ def main() -> int:
         ProcessPoolExecutor(min(os.cpu_count() or 1, 4)) as pool,
     ):
         os.environ.update(
-            BOOK_DATA="synthetic", BOOK_MINUTES="0.02", BOOK_RUNS=runs, OMP_NUM_THREADS="1"
+            BOOK_DATA="synthetic",
+            BOOK_MINUTES="0.02",
+            BOOK_STEPS="2",
+            BOOK_RUNS=runs,
+            OMP_NUM_THREADS="1",
         )
         passed = list(pool.map(partial(run, echo=False), paths, saves))
     print(f"notebooks: {sum(passed)} passed, {len(passed) - sum(passed)} failed")
