@@ -23,6 +23,9 @@ website:
     collapse-level: 1
     contents:
       - { text: Start here, href: index.ipynb }
+      - section: Start
+        contents:
+          - 01_start/01_reading.ipynb
       - section: The model
         contents:
           - 02_model/01_masks.ipynb
@@ -58,6 +61,7 @@ website:
           - 05_translation/08_attention_maps.ipynb
       - section: Experiments
         contents:
+          - 06_experiments/01_your_own_idea.ipynb
           - 06_experiments/02_ablations.ipynb
           - 06_experiments/03_debugging.ipynb
           - 06_experiments/04_cpu_time.ipynb
@@ -84,6 +88,8 @@ website:
         contents:
           - reference/interface.ipynb
           - reference/commands.ipynb
+          - reference/options.ipynb
+          - reference/your_own_model.ipynb
           - reference/data_formats.ipynb
           - reference/model_folder.ipynb
           - reference/limits.ipynb
@@ -91,15 +97,26 @@ website:
           - reference/bundled_model.ipynb
           - reference/paper_map.ipynb
           - reference/harvard.ipynb
+          - reference/modules.ipynb
       - section: Appendix
         contents:
           - section: shared
             contents:
               - appendix/shared/book.ipynb
               - appendix/shared/errors.ipynb
+              - appendix/shared/files.ipynb
               - appendix/shared/plots.ipynb
               - appendix/shared/progress.ipynb
               - appendix/shared/random.ipynb
+              - appendix/shared/settings.ipynb
+          - section: model
+            contents:
+              - appendix/model/parts.ipynb
+              - appendix/model/state.ipynb
+          - section: decoding
+            contents:
+              - appendix/decoding/replay.ipynb
+              - appendix/decoding/steps.ipynb
           - section: data
             contents:
               - appendix/data/archives.ipynb
@@ -116,31 +133,40 @@ website:
               - appendix/long/variants.ipynb
           - section: runs
             contents:
-              - appendix/runs/checkpoints.ipynb
-              - appendix/runs/description.ipynb
               - appendix/runs/folder.ipynb
-              - appendix/runs/jobs.ipynb
-              - appendix/runs/metrics.ipynb
               - appendix/runs/options.ipynb
-              - appendix/runs/records.ipynb
-              - appendix/runs/resuming.ipynb
-              - appendix/runs/settings.ipynb
-              - appendix/runs/signals.ipynb
+              - appendix/runs/run.ipynb
+              - appendix/runs/saving.ipynb
               - appendix/runs/updates.ipynb
           - section: translation
             contents:
-              - appendix/translation/demo.ipynb
               - appendix/translation/explorer.ipynb
               - appendix/translation/export.ipynb
+              - appendix/translation/loss.ipynb
               - appendix/translation/presets.ipynb
-              - appendix/translation/train.ipynb
           - section: language
             contents:
               - appendix/language/text.ipynb
-              - appendix/language/train.ipynb
+          - section: tasks
+            contents:
+              - appendix/tasks/comparison.ipynb
+              - appendix/tasks/demo.ipynb
+              - appendix/tasks/language.ipynb
+              - appendix/tasks/starting.ipynb
+              - appendix/tasks/task.ipynb
+              - appendix/tasks/training.ipynb
+              - appendix/tasks/translation.ipynb
           - section: cli
             contents:
               - appendix/cli/commands.ipynb
               - appendix/cli/options.ipynb
-              - appendix/cli/tasks.ipynb
               - appendix/cli/training.ipynb
+          - section: compat
+            contents:
+              - appendix/compat/command.ipynb
+              - appendix/compat/folders.ipynb
+              - appendix/compat/names.ipynb
+              - appendix/compat/options.ipynb
+              - appendix/compat/released.ipynb
+              - appendix/compat/runs.ipynb
+              - appendix/compat/tasks.ipynb
