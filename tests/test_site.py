@@ -1,5 +1,6 @@
 """The committed site: its links, and how it behaves in a real browser."""
 
+import json
 import os
 import re
 import shutil
@@ -18,6 +19,7 @@ from annotated_transformer.translation.attention_maps import attention_maps
 from annotated_transformer.translation.explorer import Explorer
 
 DOCS = ROOT / "docs"
+REDIRECTS = json.loads((ROOT / "tools" / "redirects.json").read_text("utf-8"))
 NOTEBOOKS = sorted(
     path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts
 )
@@ -55,7 +57,7 @@ class Page(HTMLParser):
 @pytest.mark.slow
 def test_links_lead_somewhere_and_nothing_loads_from_elsewhere():
     pages = {path: Page(path) for path in DOCS.rglob("*.html")}
-    assert len(pages) == len(NOTEBOOKS)
+    assert len(pages) == len(NOTEBOOKS) + len(REDIRECTS)
     for path, page in pages.items():
         for tag, link in page.links:
             url = urlsplit(link)
@@ -101,7 +103,7 @@ def page(site):
 def test_every_page_fits_a_phone_and_typesets_its_formulas(page, site):
     page.set_viewport_size({"width": 375, "height": 700})
     formulas = 0
-    for path in sorted(DOCS.rglob("*.html")):
+    for path in sorted({*DOCS.rglob("*.html")} - {DOCS / old for old in REDIRECTS}):
         page.goto(f"{site}/{path.relative_to(DOCS).as_posix()}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
         assert page.locator(".math").count() == page.locator(".math .katex").count(), path
@@ -114,8 +116,25 @@ def test_every_page_fits_a_phone_and_typesets_its_formulas(page, site):
 
 @pytest.mark.slow
 def test_formulas_work_from_a_file(page):
-    page.goto((DOCS / "model" / "attention.html").as_uri())
+    page.goto((DOCS / "02_model" / "attention.html").as_uri())
     expect(page.locator(".katex-display").first).to_be_visible()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "release", sorted((ROOT / "tests" / "releases").iterdir()), ids=lambda p: p.stem
+)
+def test_every_released_address_leads_to_a_page_of_the_book(page, site, release):
+    for address in json.loads(release.read_text("utf-8"))["pages"]:
+        page.goto(f"{site}/{address}#exercises")
+        page.wait_for_url(f"{site}/{REDIRECTS.get(address, address)}#exercises")
+        expect(page.locator("h1.title")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_a_redirect_works_from_a_file(page):
+    page.goto((DOCS / "runs" / "trainer.html").as_uri())
+    expect(page.locator("h1.title")).to_have_text("The trainer")
 
 
 @pytest.mark.slow
@@ -127,7 +146,7 @@ def test_search(page, site):
 
 @pytest.mark.slow
 def test_the_explorer_on_the_site(page, site):
-    page.goto(f"{site}/translation/attention_maps.html")
+    page.goto(f"{site}/05_translation/attention_maps.html")
     frame = page.frame_locator("iframe")
     before = frame.locator("#keys").inner_text()
     frame.locator("#queries button").nth(3).hover()
