@@ -1,17 +1,21 @@
-"""Run notebooks, each in a fresh kernel, and with --save store their outputs."""
+"""Run notebooks, each in a fresh process, and with --save store their outputs."""
 
 import argparse
+import io
+import multiprocessing
 import os
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import nbformat
+from IPython.core.interactiveshell import InteractiveShell
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
+from traitlets.config import Config
 
 BOOK = Path(__file__).parents[1] / "nbs"
 TRAINING_RUNS = {"01_your_own_idea.ipynb", "06_iwslt.ipynb", "07_classic_route.ipynb"}
@@ -32,8 +36,9 @@ class Client(NotebookClient):
         return super().output(outs, msg, display_id, cell_index)
 
 
-def run(path: Path, save: bool, echo: bool) -> bool:
-    notebook, start = nbformat.read(path, as_version=4), time.monotonic()
+def in_kernel(path: Path, save: bool, echo: bool) -> str:
+    """Run a notebook as Jupyter does, and return the error if there is one."""
+    notebook = nbformat.read(path, as_version=4)
     client = Client(
         notebook,
         timeout=None,
@@ -45,13 +50,50 @@ def run(path: Path, save: bool, echo: bool) -> bool:
     try:
         client.execute()
     except CellExecutionError as error:
-        print(f"FAILED {os.path.relpath(path)}\n{error}", flush=True)
-        return False
+        return str(error)
     if save:
         notebook.metadata = {"kernelspec": notebook.metadata.kernelspec}
         nbformat.write(notebook, path)
-    print(f"ok {os.path.relpath(path)} ({time.monotonic() - start:.0f} s)", flush=True)
-    return True
+    return ""
+
+
+def in_this_process(path: Path) -> str:
+    """The same without a kernel, whose start and imports take longer than most notebooks do."""
+    cells = nbformat.read(path, as_version=4).cells
+    os.chdir(path.parent)
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+    for cell in (cell for cell in cells if cell.cell_type == "code"):
+        with redirect_stdout(printed := io.StringIO()), redirect_stderr(io.StringIO()):
+            succeeded = shell.run_cell(cell.source).success
+        if not succeeded or hasattr(
+            sys, "last_value"
+        ):  # the second is a figure that failed to draw
+            return f"{cell.source}\n{printed.getvalue()}"
+    return ""
+
+
+def run(path: Path, save: bool, echo: bool = False) -> bool:
+    name, start = os.path.relpath(path), time.monotonic()
+    error = in_kernel(path, save, echo) if save or echo else in_this_process(path)
+    print(
+        f"FAILED {name}\n{error}" if error else f"ok {name} ({time.monotonic() - start:.0f} s)",
+        flush=True,
+    )
+    return not error
+
+
+def shorten_training_runs(scratch: Path) -> None:
+    from annotated_transformer.data.synthetic import synthetic_pairs
+
+    pairs = synthetic_pairs(1040)
+    for split, part in {"train": pairs[40:], "valid": pairs[:20], "test": pairs[20:40]}.items():
+        for side, language in enumerate(["de", "en"]):
+            (scratch / f"{split}.{language}").write_text(
+                "".join(f"{pair[side]}\n" for pair in part), "utf-8"
+            )
+    os.environ.update(
+        BOOK_DATA=str(scratch), BOOK_MINUTES="0.02", BOOK_STEPS="2", BOOK_RUNS=str(scratch / "runs")
+    )
 
 
 def main() -> int:
@@ -70,18 +112,18 @@ def main() -> int:
     if len(arguments.paths) == 1:
         return not run(paths[0], arguments.save, echo=True)
     saves = [arguments.save and path.name not in TRAINING_RUNS for path in paths]
-    with (
-        tempfile.TemporaryDirectory() as runs,
-        ProcessPoolExecutor(min(os.cpu_count() or 1, 4)) as pool,
-    ):
-        os.environ.update(
-            BOOK_DATA="synthetic",
-            BOOK_MINUTES="0.02",
-            BOOK_STEPS="2",
-            BOOK_RUNS=runs,
-            OMP_NUM_THREADS="1",
-        )
-        passed = list(pool.map(partial(run, echo=False), paths, saves))
+    os.environ["OMP_NUM_THREADS"] = "1"
+    forks = "forkserver" in multiprocessing.get_all_start_methods()
+    context = multiprocessing.get_context("forkserver" if forks else "spawn")
+    context.set_forkserver_preload(
+        ["nbclient", "IPython", "annotated_transformer", "torch._dynamo", "matplotlib.figure"]
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        shorten_training_runs(Path(scratch))
+        with ProcessPoolExecutor(
+            min(os.cpu_count() or 1, 4), context, max_tasks_per_child=1
+        ) as pool:
+            passed = list(pool.map(run, [path.resolve() for path in paths], saves))
     print(f"notebooks: {sum(passed)} passed, {len(passed) - sum(passed)} failed")
     return not all(passed)
 
