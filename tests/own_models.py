@@ -156,8 +156,13 @@ def linear_inside(sizes):
     return model
 
 
+def lazy(sizes):
+    (model := sizes.build()).src_embed.append(nn.LazyLinear(sizes.d_model))
+    return model
+
+
 def compiled(sizes):
-    return torch.compile(sizes.build(), backend="eager", dynamic=True)  # needs no C++
+    return torch.compile(sizes.build(), backend="eager")
 
 
 CHANGES = [

@@ -5,7 +5,7 @@ import shutil
 import own_models as own
 import pytest
 import torch
-from helpers import SMALL, assert_identical, last_state, padded_batch, small_model
+from helpers import SMALL, TOY, assert_identical, last_state, padded_batch, small_model
 from torch import nn
 
 from annotated_transformer import (
@@ -30,13 +30,19 @@ TEXTS, LETTERS = (
 )
 
 
+@pytest.fixture(autouse=True)
+def compile_only_in_slow_tests(request):
+    with torch.compiler.set_stance("default" if "slow" in request.keywords else "force_eager"):
+        yield
+
+
 def output(model):
     batch = padded_batch()
     memory = model.eval().encode(batch.src, batch.src_mask)
     return model.generator(model.decode(memory, batch.src_mask, batch.trg, batch.trg_mask))
 
 
-@pytest.mark.parametrize("build", [*own.CHANGES, own.Recurrent, own.compiled])
+@pytest.mark.parametrize("build", [*own.CHANGES, own.Recurrent, own.compiled, own.lazy])
 def test_a_translator_trains_resumes_and_comes_back_as_it_was(corpus, tmp_path, build):
     seen = []
 
@@ -91,12 +97,20 @@ def test_the_cpu_preset_takes_any_generator(corpus, tmp_path, build):
 
 
 @pytest.mark.slow
-def test_the_real_compiler_learns_the_same(corpus, tmp_path):
+@pytest.mark.parametrize(("task", "backend"), [("translate", "inductor"), ("lm", "eager")])
+def test_the_real_compiler_learns_the_same(corpus, tmp_path, task, backend):
     for name, build in {
         "plain": None,
-        "compiled": lambda a: torch.compile(a.build(), dynamic=True),
+        "compiled": lambda a: torch.compile(a.build(), backend=backend),
     }.items():
-        train(corpus, tmp_path / name, steps=2, build=build, **SMALL | {"dropout": 0.0})
+        train(
+            TEXTS if task == "lm" else corpus,
+            tmp_path / name,
+            task=task,
+            steps=2,
+            build=build,
+            **SMALL | {"dropout": 0.0},
+        )
     losses = [
         ModelFolder(tmp_path / name).metrics()[-1]["valid_loss"] for name in ("plain", "compiled")
     ]
@@ -115,7 +129,7 @@ def test_the_wrong_build_or_none_is_refused_everywhere(corpus, gelu_run, tmp_pat
     for build, cause in (
         (None, "Pass that function"),
         (lambda a: a.build(), "computes something else"),
-        (own.Recurrent, "do not fit"),
+        (own.Recurrent, "something else"),
     ):
         with pytest.raises(InputError, match=cause):
             Translator.load(run, build=build)
@@ -159,6 +173,11 @@ def test_averaging_and_halving_keep_your_model(gelu_run, tmp_path):
     )
 
 
+class Words(nn.Dropout):
+    def forward(self, x):
+        return super().forward(torch.ones_like(x[..., :1])) * x
+
+
 def fewer_heads(model):
     attn = model.encoder.layers[1].self_attn
     attn.h, attn.d_k = 2, 8
@@ -175,6 +194,10 @@ BY_HAND = {
     ),  # the same on short input
     "own forward": lambda m: setattr(m.decoder.norm, "forward", lambda x: x),
     "hook": lambda m: m.encoder.register_forward_hook(lambda _, __, out: 1.01 * out),
+    "look for a hook": lambda m: m.src_embed.register_forward_hook(
+        lambda _, __, out: out * (out.size(1) < 99)
+    ),
+    "dropout would be lost": lambda m: setattr(m.src_embed[1], "dropout", Words()),
     "steps would not fit": lambda m: m.register_buffer("steps", torch.zeros(1)),
     "bias would not fit": lambda m: setattr(m.generator.proj, "bias", None),
     "would not fit": lambda m: setattr(m.src_embed[0].table, "weight", m.tgt_embed[0].table.weight),
@@ -267,3 +290,66 @@ def test_a_bad_build_is_named_before_training(corpus, tmp_path, build, cause):
 def test_maps_of_a_model_without_them_are_refused(corpus, tmp_path, build, cause):
     with pytest.raises(InputError, match=cause):
         attention_maps(train(corpus, tmp_path, steps=1, build=build, **OPTIONS), "Der Hund", beam=1)
+
+
+class Odd(nn.Module):
+    """Habits of real code: a statistic kept for the loss, a table that grows, a late buffer."""
+
+    def __init__(self, reach=1, ramp=False):
+        super().__init__()
+        self.reach, self.ramp, self.calls, self.size, self.penalty = reach, ramp, 0, 0, 0.0
+        self.register_buffer("table", torch.zeros(0), persistent=False)
+        self.register_buffer("first", None)
+
+    def forward(self, x):
+        if x.size(1) > self.size:
+            self.size, self.table = x.size(1), torch.arange(x.size(1))[:, None] > 8 * self.reach
+        if self.training:
+            self.calls += self.ramp
+            self.first = x.detach().mean((0, 1)) if self.first is None else self.first
+        self.penalty = x.square().mean().item()
+        return (
+            x + self.table[: x.size(1)] + (0 if self.first is None else self.first) + self.calls * x
+        )
+
+
+def odd(sizes, **options):
+    (model := sizes.build()).tgt_embed.append(Odd(**options))
+    return model
+
+
+def test_working_state_is_no_obstacle_but_a_setting_must_match(corpus, tmp_path):
+    trained = train(corpus, tmp_path / "run", steps=2, build=odd, **OPTIONS)
+    trained.translate(["Der Hund schläft."])
+    trained.save(tmp_path / "copy")
+    assert_identical(
+        output(Translator.load(tmp_path / "copy", build=odd).model), output(trained.model)
+    )
+    with pytest.raises(InputError, match="reach = 1"):  # eight tokens cannot show this one
+        Translator.load(tmp_path / "run", build=lambda sizes: odd(sizes, reach=2))
+
+
+def test_state_that_would_be_lost_stops_the_run_at_once(corpus, gelu_run, tmp_path):
+    run = shutil.copytree(gelu_run, tmp_path / "run")
+    with pytest.raises(InputError, match="By step 1.*register_buffer"):
+        train(
+            corpus,
+            run,
+            steps=50,
+            overwrite=True,
+            build=lambda sizes: odd(sizes, ramp=True),
+            **OPTIONS,
+        )
+    assert_identical(last_state(run), last_state(gelu_run))
+    assert not (run / ".replacement").exists()
+
+
+def test_untying_a_matrix_keeps_what_it_has_learnt(corpus, tmp_path, toy):
+    def untied(sizes):
+        (model := sizes.build()).generator.proj.weight = nn.Parameter(
+            torch.zeros(sizes.vocab, sizes.d_model)
+        )
+        return model
+
+    tuned = train(corpus, tmp_path, init_from=TOY, steps=1, lr=1e-7, build=untied)
+    torch.testing.assert_close(tuned.model.state_dict(), toy.model.state_dict())

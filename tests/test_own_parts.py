@@ -10,7 +10,7 @@ from helpers import forward, gradients, padded_batch, small_model
 from torch import nn
 from torch.testing import assert_close
 
-from annotated_transformer import InputError, Variant, beam_search, subsequent_mask
+from annotated_transformer import EncoderDecoder, InputError, Variant, beam_search, subsequent_mask
 from annotated_transformer.decoding.cache import KeyValueCache
 from annotated_transformer.decoding.sampling import Sampler
 from annotated_transformer.language.generate import LanguageArchitecture, sampled_tokens
@@ -37,6 +37,19 @@ def hooked(sizes):
     return model
 
 
+class TimeMajor(EncoderDecoder):
+    def encode(self, src, src_mask):
+        return super().encode(src, src_mask).transpose(0, 1)
+
+    def decode(self, memory, *rest):
+        return super().decode(memory.transpose(0, 1), *rest)
+
+
+def time_major(sizes):
+    (model := sizes.build()).__class__ = TimeMajor
+    return model
+
+
 def assigned(sizes):
     attn = (model := sizes.build()).decoder.layers[1].src_attn
     attn.forward = lambda *inputs: 3 * type(attn).forward(attn, *inputs)
@@ -58,7 +71,7 @@ def test_the_cache_honours_another_forward(build):
     assert_close(torch.cat([first[rows], *rest], dim=1), whole)
 
 
-@pytest.mark.parametrize("build", [*own.CHANGES, own.Recurrent, hooked, assigned])
+@pytest.mark.parametrize("build", [*own.CHANGES, own.Recurrent, hooked, assigned, time_major])
 def test_a_wide_beam_finds_what_exhaustive_search_does(build):
     model, batch = (
         build(Architecture(**SIZES | {"vocab": 10}, decoder_layers=2)).eval(),

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import torch
 import torch.nn.functional as F
 from helpers import SMALL, TOY, assert_identical, last_state
 
@@ -43,6 +44,8 @@ def test_your_loss_trains_and_cross_entropy_validates(corpus, tmp_path, capsys):
 def test_a_loss_that_is_no_differentiable_number_is_named(corpus, tmp_path, loss):
     with pytest.raises(InputError, match="loss"):
         train(corpus, tmp_path, steps=1, loss=loss, **SMALL)
+    train(corpus, tmp_path, steps=1, tokenizer="char", **SMALL)  # the slip has not taken the folder
+    assert not (tmp_path / "tokenizer.model").exists()
 
 
 def test_callbacks_hear_of_each_step_and_validation(corpus, tmp_path):
@@ -71,9 +74,10 @@ def test_callbacks_hear_of_each_step_and_validation(corpus, tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "step"), [("step", 3), ("validation", 4)])
-def test_true_stops_a_run_that_can_go_on(corpus, tmp_path, kind, step):
+@pytest.mark.parametrize("truth", [bool, np.bool_, torch.tensor])
+def test_true_stops_a_run_that_can_go_on(corpus, tmp_path, kind, step, truth):
     options, later = {**SMALL, "steps": 6, "validate_every": 4}, []
-    stop = [lambda e: np.bool_(e.kind == kind and e.step >= 3), later.append]
+    stop = [lambda e: truth(e.kind == kind and e.step >= 3), later.append]
     train(corpus, tmp_path / "parts", callbacks=stop, **options)
     assert (later[-1].kind, later[-1].step) == ("validation", step)
     train(corpus, tmp_path / "parts", resume=True)

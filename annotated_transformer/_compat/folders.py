@@ -29,7 +29,7 @@ from ..runs._run import Run
 from ..runs._saving import rebuilt
 from ..translation.translator import Translator
 
-# %% ../../nbs/appendix/compat/folders.ipynb #94f0efbe
+# %% ../../nbs/appendix/compat/folders.ipynb #43ce94b3
 FORMAT_VERSION, MAX_SIDE_FILE_BYTES = _now._FORMAT_VERSION, _now._MAX_SIDE_FILE_BYTES
 BUNDLED, CONFIG, WEIGHTS, reading = "bundled", _now._CONFIG, _now._WEIGHTS, _now._reading
 write_atomically, unused_folder = _files.write_atomically, _files.unused_folder
@@ -70,7 +70,9 @@ def load_model(folder: Path, architecture: Architecture) -> Any:
         raise InputError(
             f"{folder} holds a model of your own. Open it with load(folder, build=...)."
         )
-    return rebuilt(architecture, None, _now.ModelFolder(folder).weights(architecture.parameters))
+    weights = _now.ModelFolder(folder).weights(architecture.parameters)
+    set_weights(model := rebuilt(architecture, None), weights)
+    return model
 
 # %% ../../nbs/appendix/compat/folders.ipynb #7ef39743
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Hypothesis', 'beam_search']
 
-# %% ../../nbs/04_decoding/03_beam_search.ipynb #a2b95678
+# %% ../../nbs/04_decoding/03_beam_search.ipynb #85390d3d
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ._steps import decoding_steps
+from ._steps import decoding_steps, without_gradients
 from ..errors import InputError
 from ..model.transformer import EncoderDecoder, evaluating
 
@@ -94,8 +94,7 @@ class _Beams:
         self.places, self.scores = self.places[keep], self.scores[keep]
         return keep
 
-# %% ../../nbs/04_decoding/03_beam_search.ipynb #d3538597
-@torch.inference_mode()
+# %% ../../nbs/04_decoding/03_beam_search.ipynb #5192cc12
 def beam_search(
     model: EncoderDecoder,
     src: Tensor,
@@ -113,7 +112,7 @@ def beam_search(
     if beam < 1 or not length_penalty >= 0 or (limits < 1).any():
         raise InputError("Beam search needs beam >= 1, length_penalty >= 0 and max_len >= 2.")
     beams = _Beams(limits, beam, length_penalty, start_symbol, end_symbol)
-    with evaluating(model):
+    with evaluating(model), without_gradients(model):
         steps = decoding_steps(model, src, src_mask)  # encodes the source, and holds the cache
         while len(beams.sentences):
             log_probs = steps.log_probs(beams.tokens)

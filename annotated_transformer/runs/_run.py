@@ -174,7 +174,7 @@ def _writes(method: Callable[..., None]) -> Callable[..., None]:
 
     return lambda run, *a, **k: run.ranks.from_first(lambda: attempt(run, *a, **k))
 
-# %% ../../nbs/appendix/runs/run.ipynb #3ab8332b
+# %% ../../nbs/appendix/runs/run.ipynb #4934c038
 class Run:
     """All that a run reads and writes."""
 
@@ -223,7 +223,7 @@ class Run:
             raise InputError(
                 f"{self.out} holds {found[-1]}, which a run would replace. Choose another --out."
             )
-        if overwrite or found in _NOT_BEGUN:
+        if overwrite or found in _NOT_BEGUN or not (resume or self._has_learnt()):
             return None
         if not resume:
             raise InputError(
@@ -242,8 +242,10 @@ class Run:
     @_writes
     def begin(self, description: Description, record: dict[str, Any]) -> None:
         _remove(self.staged)
-        if replacing := self.folder.files() not in _NOT_BEGUN:
+        if replacing := self._has_learnt():
             notify(f"{self.out} keeps its old run until the new one has finished.")
+        for name in [] if replacing else self.folder.files():
+            _remove(self.out / name)
         ModelFolder(self.staged if replacing else self.out).write(description, training=record)
 
     @_writes
@@ -291,6 +293,11 @@ class Run:
                 copy = self.out / path.relative_to(incoming)
                 copy.mkdir() if path.is_dir() else write_atomically(copy, path.read_bytes())
         _remove(incoming)
+
+    def _has_learnt(self) -> bool:
+        """Whether there is anything to lose. A run that failed at its first step leaves nothing."""
+        folders = self.folder, ModelFolder(self.out)
+        return any(_WEIGHTS in f.files() or Checkpoints(f.path).steps() for f in folders)
 
     def _sample(self, model: nn.Module) -> dict[str, Tensor]:
         built = _CONFIG in self.folder.files() and self.folder.config().get("build")

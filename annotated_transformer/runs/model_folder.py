@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Description', 'ModelFolder']
 
-# %% ../../nbs/appendix/runs/folder.ipynb #de37e748
+# %% ../../nbs/appendix/runs/folder.ipynb #47c3a930
 import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -75,7 +75,7 @@ def _read_tensors(
         raise ValueError("wrong checksum")
     return tensors, notes
 
-# %% ../../nbs/appendix/runs/folder.ipynb #45f70e88
+# %% ../../nbs/appendix/runs/folder.ipynb #f985e7aa
 @dataclass(frozen=True)
 class Description:
     """Everything in a model folder but the weights."""
@@ -85,8 +85,9 @@ class Description:
     tokenizer: Tokenizer
     text: Any  # the task's own settings
     build: str | None = None  # the name of the function that makes the model, never its code
+    own_parts: dict[str, dict[str, float]] = field(default_factory=dict)  # to know that model by
 
-# %% ../../nbs/appendix/runs/folder.ipynb #80f0d06d
+# %% ../../nbs/appendix/runs/folder.ipynb #f5463829
 class ModelFolder:
     """The files of one model. With no path, or "bundled", those of the bundled model."""
 
@@ -124,6 +125,9 @@ class ModelFolder:
                 )
             sizes, settings = architecture(**config["model"]), text(**config["text"])
             kind = tokenizer_class(config["tokenizer"])
+            parts = {
+                name: dict(numbers) for name, numbers in dict(config.get("own_parts", {})).items()
+            }
         saved = self._bytes(kind.file_name)
         with _reading(self.path / kind.file_name):
             if config.get("tokenizer_sha256") not in (None, hashlib.sha256(saved).hexdigest()):
@@ -132,7 +136,7 @@ class ModelFolder:
                 raise InputError(
                     f"{len(tokenizer)} tokens, but the model has {sizes.vocab}. Use files of one run."
                 )
-        return Description(task, sizes, tokenizer, settings, config.get("build"))
+        return Description(task, sizes, tokenizer, settings, config.get("build"), parts)
 
     def weights(self, parameters: int | None = None) -> dict[str, Tensor]:
         """The saved tensors. They must be finite and hold so many `parameters`, if that is given."""
@@ -167,7 +171,7 @@ class ModelFolder:
         tokenizer, task = description.tokenizer, description.task
         config = {
             "format_version": _FORMAT_VERSION, "task": task, "normalisation": _TASKS[task][2],
-            "model": asdict(description.architecture), "build": description.build,
+            "model": asdict(description.architecture), "build": description.build, "own_parts": description.own_parts,
             "tokenizer": tokenizer.kind, "tokenizer_sha256": hashlib.sha256(tokenizer.saved).hexdigest(),
             "text": asdict(description.text), **extra,
         }  # fmt: skip

@@ -107,7 +107,7 @@ def _deferred_signals() -> Iterator[list[int]]:
         for number, handler in previous.items():
             signal.signal(number, handler)
 
-# %% ../../nbs/08_scaling/01_trainer.ipynb #9d818d7a
+# %% ../../nbs/08_scaling/01_trainer.ipynb #23a4f770
 def _share_used(recipe: Recipe, now: Progress, batches_in_epoch: int) -> float:
     if recipe.steps:
         return now.step / recipe.steps
@@ -119,7 +119,7 @@ def _share_used(recipe: Recipe, now: Progress, batches_in_epoch: int) -> float:
 def _validation_is_due(recipe: Recipe, step: int, used_before: float, used: float) -> bool:
     if recipe.validate_every:
         return step % recipe.validate_every == 0
-    rounds = 5 * (1 + (recipe.patience or 0))  # patience needs room to run out
+    rounds = 5 * (1 + (recipe.patience or 0))
     return int(rounds * used) > int(rounds * used_before)
 
 # %% ../../nbs/08_scaling/01_trainer.ipynb #5a84712c
@@ -139,7 +139,7 @@ class _Clock:
         self.first = None if now.step else (seconds, busy)
         now.seconds += _awake(seconds, busy, now.seconds / now.step if now.step else 0)
 
-# %% ../../nbs/08_scaling/01_trainer.ipynb #92944f1e
+# %% ../../nbs/08_scaling/01_trainer.ipynb #7d53ced0
 @dataclass(frozen=True)
 class Event:
     """What a callback is told, after each step and each validation."""
@@ -158,7 +158,11 @@ Callback = Callable[[Event], object]
 
 def _wants_to_stop(callbacks: Sequence[Callback], event: Event, ranks: Ranks) -> bool:
     replies = [callback(event) for callback in callbacks]
-    stop = any(reply is True or reply is np.True_ for reply in replies)  # not `write`'s count
+    plain = (
+        reply.tolist() if isinstance(reply, np.generic | torch.Tensor) else reply
+        for reply in replies
+    )
+    stop = any(reply is True for reply in plain)  # a number is returned by accident
     return bool(callbacks and ranks.largest(stop)[0])
 
 # %% ../../nbs/08_scaling/01_trainer.ipynb #0a7082e0
@@ -193,14 +197,14 @@ class _Steps:
         now._add_step(*result)
         return result[0] / result[1]
 
-# %% ../../nbs/08_scaling/01_trainer.ipynb #e2795bac
+# %% ../../nbs/08_scaling/01_trainer.ipynb #f72ae739
 class Trainer:
     """Trains any model in a folder, going on from the folder's checkpoint if it has one."""
 
     def __init__(
         self, model: nn.Module, loss: Loss, train: Batches, valid: Batches, recipe: Recipe, folder: Path, *,
         ranks: Ranks | None = None,
-        objective: Loss | None = None,  # to train on, so that `loss` only validates
+        objective: Loss | None = None,  # another loss to train on; `loss` still validates
         callbacks: Sequence[Callback] = (),
         validate_first: bool = False,
     ) -> None:  # fmt: skip
@@ -304,7 +308,7 @@ class Trainer:
         event = Event(kind, now.step, loss, self._rate, now.seconds, self.model, self.ranks.rank)
         try:
             self._stopped |= _wants_to_stop(self._callbacks, event, self.ranks)
-        except Exception:  # a slip in a callback should not cost the steps so far
-            if self.ranks.size == 1 and not self._at_the_end():
+        except Exception as error:  # a slip in a callback should not cost the steps so far
+            if self.ranks.size == 1 and not (self._at_the_end() or isinstance(error, InputError)):
                 self._save()
             raise

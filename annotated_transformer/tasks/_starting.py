@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Request', 'start']
 
-# %% ../../nbs/appendix/tasks/starting.ipynb #ac202eac
+# %% ../../nbs/appendix/tasks/starting.ipynb #a360f9ec
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -14,7 +14,7 @@ from ..errors import InputError, notify
 from ..model._state import SAMPLE, outline, set_weights, weights_of
 from ..runs._options import Build, Options, resumed_options
 from ..runs._run import Run, summary_writer_class
-from ..runs._saving import name_of, require_build
+from ..runs._saving import name_of, require_build, restored
 from ..runs.model_folder import _CONFIG, Description, ModelFolder, _reading
 from ..runs.updates import Loss
 from ._task import Job, Task, fingerprint
@@ -31,7 +31,7 @@ class Request:
     build: Build | None = None
     loss: Loss | None = None
 
-# %% ../../nbs/appendix/tasks/starting.ipynb #56b3637a
+# %% ../../nbs/appendix/tasks/starting.ipynb #e628840d
 def _fine_tuning(task: Task, saved: Description, given: Mapping[str, Any]) -> Options:
     fixed = {
         name: value for name, value in asdict(saved.architecture).items() if "dropout" not in name
@@ -59,6 +59,9 @@ def _take_weights(job: Job, parent: ModelFolder, saved: Description) -> None:
         parent.weights(None if saved.build else saved.architecture.parameters),
         weights_of(job.model),
     )
+    if not saved.build:  # a matrix that was tied has more names, which `build` may have parted
+        named = restored(saved, weights, None).state_dict()
+        weights |= {name: named[name] for name in named.keys() & fresh.keys()}
     weights.pop(SAMPLE, None)
     set_weights(job.model, fresh | weights)
     if added := sorted(fresh.keys() - weights.keys()):
@@ -101,7 +104,7 @@ def _resuming(
         )
     return task.options.of(resumed_options(saved, asked.given))
 
-# %% ../../nbs/appendix/tasks/starting.ipynb #5102672e
+# %% ../../nbs/appendix/tasks/starting.ipynb #1050fa2c
 def start(task: Task, run: Run, asked: Request, processes: int) -> Job:
     config = run.to_resume(asked.resume, asked.overwrite)
     if asked.resume and not config and not asked.given:
@@ -118,8 +121,8 @@ def start(task: Task, run: Run, asked: Request, processes: int) -> Job:
     job = task.job(options, saved.tokenizer if saved else None, asked.build)
     if job.recipe.tensorboard:
         summary_writer_class()
-    if config and asked.build and (latest := run.checkpoints.latest()):
-        set_weights(job.model, latest.part("model"))  # refuses another build than the run's
+    if config and saved and asked.build and (latest := run.checkpoints.latest()):
+        restored(saved, latest.part("model"), asked.build)  # refuses another build than the run's
     if saved and asked.parent and not (config and run.checkpoints.steps()):
         _take_weights(job, asked.parent, task.describe(asked.parent))
     record = {

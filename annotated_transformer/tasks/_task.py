@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Job', 'Task', 'fingerprint', 'seeded_model']
 
-# %% ../../nbs/appendix/tasks/task.ipynb #ed10ac47
+# %% ../../nbs/appendix/tasks/task.ipynb #debbc750
 import hashlib
 import json
 from abc import ABC, abstractmethod
@@ -18,7 +18,7 @@ from torch import nn
 
 from ..data.tokenizers import Tokenizer
 from ..errors import InputError
-from ..model._state import answers, difference
+from ..model._state import answers, difference, own_parts
 from ..runs._options import Build, Options, Recipe
 from ..runs._saving import Saveable, name_of, new_model, rebuilt
 from ..runs.model_folder import Description, ModelFolder
@@ -60,13 +60,13 @@ def fingerprint(items: Iterable[object]) -> str:
         digest.update(json.dumps(item).encode())
     return digest.hexdigest()
 
-# %% ../../nbs/appendix/tasks/task.ipynb #ad0e2962
+# %% ../../nbs/appendix/tasks/task.ipynb #d797f55e
 def seeded_model(
     task: str, options: Options, tokenizer: Tokenizer, text: Any, build: Build | None
 ) -> tuple[Description, Any]:
     architecture = replace(options.architecture, vocab=len(tokenizer))
     torch.manual_seed(options.recipe.seed)
-    model = new_model(architecture, build)
+    parts = own_parts(model := new_model(architecture, build))
     if build is not None:
         if task == "translate" and not (hasattr(model, "encode") and hasattr(model, "decode")):
             raise InputError(
@@ -85,4 +85,4 @@ def seeded_model(
             raise InputError(
                 f"build makes another model each time, so this one could not be loaded: {found}."
             )
-    return Description(task, architecture, tokenizer, text, name_of(build)), model
+    return Description(task, architecture, tokenizer, text, name_of(build), parts), model

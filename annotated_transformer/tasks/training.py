@@ -5,25 +5,26 @@
 # %% auto #0
 __all__ = ['train', 'make_job']
 
-# %% ../../nbs/appendix/tasks/training.ipynb #003be343
+# %% ../../nbs/appendix/tasks/training.ipynb #af2620f9
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, overload
 
 import torch
 
 from ..errors import InputError, notify, speaks
 from ..language.generate import LanguageModel
+from ..model._state import sample_of, weights_of
 from ..runs._options import Build
 from ..runs._run import Run
-from ..runs._saving import new_model
+from ..runs._saving import new_model, restored
 from ..runs.devices import computing_in, pick_device
-from ..runs.model_folder import ModelFolder
+from ..runs.model_folder import Description, ModelFolder
 from ..runs.processes import joined
-from ..runs.trainer import Callback, Trainer
+from ..runs.trainer import Callback, Event, Trainer
 from ..runs.updates import Loss
 from ._language import LanguageTask
 from ._starting import Request, start
@@ -31,7 +32,7 @@ from ._task import Job
 from ._translation import TranslationTask
 from ..translation.translator import Translator
 
-# %% ../../nbs/appendix/tasks/training.ipynb #eade6b3a
+# %% ../../nbs/appendix/tasks/training.ipynb #95a45d6b
 _TASKS: dict[str, Any] = {"translate": TranslationTask, "lm": LanguageTask}
 _Folder = str | os.PathLike[str]
 
@@ -40,6 +41,18 @@ def _checked(task: str, options: dict[str, Any]) -> dict[str, Any]:
     if task not in _TASKS:
         raise InputError(f"There is no task {task!r}. Choose translate or lm.")
     return _TASKS[task].options.check(task, options)
+
+
+def _check_loadable(description: Description, build: Build, event: Event) -> None:
+    """Find out early, and before an old run is replaced, if training changes what is not saved."""
+    if event.step == 1 or event.kind == "validation":
+        try:
+            restored(description, weights_of(event.model) | sample_of(event.model), build)
+        except InputError as error:
+            raise InputError(
+                f"By step {event.step}, training has changed something that is neither a parameter nor a buffer, "
+                "so the model could not be loaded again. Keep it in a buffer: see register_buffer."
+            ) from error
 
 
 def _run_task(
@@ -71,6 +84,8 @@ def _run_task(
             f"{size}; {job.recipe.precision} on {device.type}"
             + f", in {ranks.size} processes" * (ranks.size > 1)
         )
+        if asked.build:
+            callbacks = [*callbacks, partial(_check_loadable, job.description, asked.build)]
         Trainer(
             model.to(device), job.loss, job.train, job.valid, job.recipe, run.out, ranks=ranks,
             objective=asked.loss, callbacks=callbacks, validate_first=fine_tuned,
