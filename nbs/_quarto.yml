@@ -22,7 +22,7 @@ website:
     style: docked
     collapse-level: 1
     contents:
-      - { text: Start here, href: index.ipynb }
+      - { text: Home, href: index.ipynb }
       - section: Start
         contents:
           - 01_start/01_reading.ipynb
@@ -115,7 +115,9 @@ website:
               - appendix/model/state.ipynb
           - section: decoding
             contents:
+              - appendix/decoding/growing.ipynb
               - appendix/decoding/replay.ipynb
+              - appendix/decoding/scores.ipynb
               - appendix/decoding/steps.ipynb
           - section: data
             contents:

@@ -5,7 +5,15 @@ import torch
 from helpers import padded_batch, small_model
 from torch.testing import assert_close
 
-from annotated_transformer import beam_search, greedy_decode, subsequent_mask
+from annotated_transformer import (
+    Variant,
+    beam_search,
+    greedy_decode,
+    make_language_model,
+    subsequent_mask,
+)
+from annotated_transformer.decoding._scores import Scorer
+from annotated_transformer.decoding.beam_search import _top
 from annotated_transformer.decoding.cache import KeyValueCache
 from annotated_transformer.model.masks import CausalMask
 
@@ -108,3 +116,47 @@ def test_beam_one_is_greedy_and_batching_changes_nothing(vocab):
     ]
     assert [best.tokens for best in beam_search(model, src, mask, 9, START, END, beam=3)] == alone
     assert model.training
+
+
+@pytest.mark.parametrize("shift", [0, 200, -200])
+def test_the_scorer_is_the_generator_even_where_exponentials_overflow(shift):
+    model, hidden = small_model(), torch.randn(5, 16)
+    model.generator.proj.bias.data += shift + torch.randn(11)
+    with torch.no_grad():
+        scores, as_log_probs = Scorer(model)(hidden)
+        scores[:, 3] = -torch.inf
+        expected = model.generator(hidden).index_fill(1, torch.tensor([3]), -torch.inf)
+    torch.testing.assert_close(as_log_probs(scores), expected)
+
+
+@pytest.mark.parametrize("width", [641, 700, 704, 7000])
+def test_the_best_of_blocks_are_the_best_of_all(width):
+    scores = torch.randn(40, width)
+    scores[0, -1], scores[1, 64:69] = 9, torch.arange(9.0, 14)
+    torch.testing.assert_close(_top(scores, 5), tuple(scores.topk(5)))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, torch.enable_grad])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"positions": "rotary"}, {"positions": "rotary", "attention": "dilated", "segment": 3}],
+)
+def test_a_cache_that_grows_in_place_gives_a_whole_pass(mode, options):
+    model, cache = (
+        Variant(**options).apply(make_language_model(11, 2, 16, 24, 2, 0.0)),
+        KeyValueCache(),
+    )
+    tokens, rows = torch.randint(11, (3, 60)), torch.tensor([2, 2, 0])
+    with mode():
+        model(tokens[:, :5], cache=cache)
+        cache.select(rows)
+        steps = torch.cat([model(t, cache=cache) for t in tokens[rows, 5:].split(1, 1)], 1)
+    whole = model(tokens[rows])[:, 5:]
+    torch.testing.assert_close(steps, whole)
+    if steps.requires_grad:
+        weight = model.decoder.layers[0].self_attn.key.weight
+        torch.testing.assert_close(
+            *(torch.autograd.grad(x[..., 0].sum(), weight) for x in (steps, whole)),
+            atol=1e-4,
+            rtol=1e-4,
+        )

@@ -15,12 +15,12 @@ from ..model._parts import is_untouched
 from ..model.attention import MultiHeadedAttention
 from ..model.masks import CausalMask
 
-# %% ../../nbs/appendix/decoding/replay.ipynb #201b7b06
+# %% ../../nbs/appendix/decoding/replay.ipynb #218b9045
 def can_split(attn: Any) -> bool:
     return type(attn).forward is MultiHeadedAttention.forward and is_untouched(attn)
 
 
-Store = dict[int, tuple[Tensor, ...]]
+Store = dict[int, tuple[Any, ...]]
 
 
 def replay(

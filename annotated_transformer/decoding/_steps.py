@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CachedSteps', 'UncachedSteps', 'without_gradients', 'decoding_steps']
 
-# %% ../../nbs/appendix/decoding/steps.ipynb #12f2655e
+# %% ../../nbs/appendix/decoding/steps.ipynb #aca25a38
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -13,35 +13,34 @@ import torch
 from torch import Tensor
 
 from .cache import KeyValueCache
-from ..model._parts import all_ours, is_ours, predictor, takes_cache, unwrapped
+from ..model._parts import all_ours, is_ours, takes_cache, unwrapped
 from ..model.masks import subsequent_mask
 
-# %% ../../nbs/appendix/decoding/steps.ipynb #9f05b777
+# %% ../../nbs/appendix/decoding/steps.ipynb #3576b8b5
 class CachedSteps:
     def __init__(self, model: Any, src: Tensor, src_mask: Tensor) -> None:
-        self.model, self.predict, self.cache = model, predictor(model), KeyValueCache()
+        self.model, self.cache = model, KeyValueCache()
         self.memory, self.src_mask = model.encode(src, src_mask), src_mask.expand(len(src), -1, -1)
 
-    def log_probs(self, tokens: Tensor) -> Tensor:
-        new = tokens[:, -1:]
-        return self.predict(
-            self.model.decode(self.memory, self.src_mask, new, None, cache=self.cache)[:, -1]
-        )
+    def newest(self, tokens: Tensor) -> Tensor:
+        return self.model.decode(
+            self.memory, self.src_mask, tokens[:, -1:], None, cache=self.cache
+        )[:, -1]
 
     def select(self, rows: Tensor, sentences: Tensor) -> None:
         self.cache.select(rows, sentences if len(sentences) < len(self.src_mask) else None)
         self.src_mask = self.src_mask[sentences]
 
-# %% ../../nbs/appendix/decoding/steps.ipynb #cc66529d
+# %% ../../nbs/appendix/decoding/steps.ipynb #0c68e483
 class UncachedSteps:
     def __init__(self, model: Any, src: Tensor, src_mask: Tensor) -> None:
-        self.model, self.predict = model, predictor(model)
+        self.model = model
         self.src, self.src_mask = src, src_mask.expand(len(src), -1, -1)
         self.memory = model.encode(self.src, self.src_mask)
 
-    def log_probs(self, tokens: Tensor) -> Tensor:
+    def newest(self, tokens: Tensor) -> Tensor:
         mask = subsequent_mask(tokens.size(1)).to(tokens.device)
-        return self.predict(self.model.decode(self.memory, self.src_mask, tokens, mask)[:, -1])
+        return self.model.decode(self.memory, self.src_mask, tokens, mask)[:, -1]
 
     def select(self, rows: Tensor, sentences: Tensor) -> None:
         before, self.src, self.src_mask = self.src, self.src[rows], self.src_mask[rows]

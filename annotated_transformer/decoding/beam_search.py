@@ -5,14 +5,16 @@
 # %% auto #0
 __all__ = ['Hypothesis', 'beam_search']
 
-# %% ../../nbs/04_decoding/03_beam_search.ipynb #85390d3d
+# %% ../../nbs/04_decoding/03_beam_search.ipynb #da7365bd
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from ._scores import Scorer
 from ._steps import decoding_steps, without_gradients
 from ..errors import InputError
 from ..model.transformer import EncoderDecoder, evaluating
@@ -28,31 +30,48 @@ class Hypothesis(NamedTuple):
 def _penalty(length: int | Tensor, alpha: float) -> float | Tensor:
     return ((5 + length) / 6) ** alpha
 
-# %% ../../nbs/04_decoding/03_beam_search.ipynb #a1e83bd8
+# %% ../../nbs/04_decoding/03_beam_search.ipynb #00e80c19
 def _top(scores: Tensor, k: int, block: int = 64) -> tuple[Tensor, Tensor]:
     """`scores.topk(k)` for long rows: the k best entries lie in the k blocks with the best maxima."""
-    rows, width = scores.shape
+    width = scores.size(1)
     if width <= 2 * k * block:
         return scores.topk(min(k, width))
     whole = width - width % block
-    blocks = scores[:, :whole].unflatten(1, (-1, block)).amax(dim=2).topk(k).indices
-    columns = torch.arange(width, device=scores.device)
-    inside = (blocks[:, :, None] * block + columns[:block]).flatten(1)
-    candidates = torch.cat([inside, columns[whole:].expand(rows, -1)], dim=1)
-    values, places = scores.gather(1, candidates).topk(k)
-    return values, candidates.gather(1, places)
+    blocks = scores[:, :whole].unflatten(1, (-1, block))
+    chosen = blocks.amax(dim=2).topk(k, sorted=False).indices
+    inside = blocks.gather(1, chosen[:, :, None].expand(-1, -1, block)).flatten(1)
+    values, places = torch.cat([inside, scores[:, whole:]], dim=1).topk(k)
+    starts = F.pad(chosen * block, (0, 1), value=whole)  # the leftover counts as one more block
+    return values, starts.gather(1, places // block) + places % block
 
-# %% ../../nbs/04_decoding/03_beam_search.ipynb #341b7e70
-def _extend(scores: Tensor, log_probs: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
+# %% ../../nbs/04_decoding/03_beam_search.ipynb #22e53491
+def _best_tokens(
+    scorer: Scorer, hidden: Tensor, alive: Tensor, k: int, forbidden: Sequence[int]
+) -> tuple[Tensor, Tensor]:
+    """Each row's `k` best tokens: their log-probabilities and their ids. A dead row gets -inf."""
+    found, rows = [], alive.flatten().nonzero().flatten()
+    for part in hidden[rows].split(128 if hidden.is_cpu else len(rows)):
+        scores, as_log_probs = scorer(part)
+        scores[:, list(forbidden)] = -math.inf
+        best, tokens = _top(scores, k)
+        found.append((as_log_probs(best), tokens))
+    gains, tokens = (torch.cat(parts) for parts in zip(*found, strict=True))
+    shape = len(hidden), gains.size(1)
+    gains = gains.new_full(shape, -math.inf).index_copy(0, rows, gains)
+    return gains, tokens.new_zeros(shape).index_copy(0, rows, tokens)
+
+# %% ../../nbs/04_decoding/03_beam_search.ipynb #4af281fa
+def _extend(
+    scores: Tensor, gains: Tensor, tokens: Tensor, beam: int
+) -> tuple[Tensor, Tensor, Tensor]:
     """The best continuations of each sentence: their scores, parent rows and new tokens."""
     sentences, width = scores.shape
-    gains, tokens = _top(log_probs, beam)  # no parent can place more than `beam` children
     candidates = (scores.view(-1, 1) + gains).view(sentences, -1)
     scores, chosen = candidates.topk(min(beam, candidates.size(1)))
     first_row = width * torch.arange(sentences, device=scores.device)[:, None]
     return scores, first_row + chosen // gains.size(1), tokens.view(sentences, -1).gather(1, chosen)
 
-# %% ../../nbs/04_decoding/03_beam_search.ipynb #fa626e7e
+# %% ../../nbs/04_decoding/03_beam_search.ipynb #8d9a2430
 class _Beams:
     """The live hypotheses of the unfinished sentences, and each sentence's best finished one."""
 
@@ -65,9 +84,9 @@ class _Beams:
         self.scores = torch.zeros(count, 1, device=device)  # (sentences, width)
         self.tokens = torch.full((count, 1), start, device=device)  # (sentences * width, length)
 
-    def grow(self, log_probs: Tensor) -> Tensor:
+    def grow(self, gains: Tensor, tokens: Tensor) -> Tensor:
         """Add a token to each beam, and return the row that each new hypothesis came from."""
-        scores, parents, tokens = _extend(self.scores, log_probs, self.beam)
+        scores, parents, tokens = _extend(self.scores, gains, tokens, self.beam)
         ranks = torch.arange(scores.size(1), device=scores.device)
         scores = scores.masked_fill(ranks >= self.places[:, None], -math.inf)
         self.tokens = torch.cat([self.tokens[parents.flatten()], tokens.view(-1, 1)], dim=1)
@@ -94,7 +113,7 @@ class _Beams:
         self.places, self.scores = self.places[keep], self.scores[keep]
         return keep
 
-# %% ../../nbs/04_decoding/03_beam_search.ipynb #5192cc12
+# %% ../../nbs/04_decoding/03_beam_search.ipynb #51826826
 def beam_search(
     model: EncoderDecoder,
     src: Tensor,
@@ -114,10 +133,11 @@ def beam_search(
     beams = _Beams(limits, beam, length_penalty, start_symbol, end_symbol)
     with evaluating(model), without_gradients(model):
         steps = decoding_steps(model, src, src_mask)  # encodes the source, and holds the cache
+        scorer = Scorer(model)
         while len(beams.sentences):
-            log_probs = steps.log_probs(beams.tokens)
-            log_probs[:, list(forbidden)] = -math.inf
-            parents = beams.grow(log_probs)
+            hidden, alive = steps.newest(beams.tokens), beams.scores.isfinite()
+            # No parent can place more than `beam` children.
+            parents = beams.grow(*_best_tokens(scorer, hidden, alive, beam, forbidden))
             keep = beams.drop_finished()
             steps.select(parents[keep].flatten(), keep)
     return beams.best

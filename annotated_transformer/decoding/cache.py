@@ -5,23 +5,23 @@
 # %% auto #0
 __all__ = ['KeyValueCache']
 
-# %% ../../nbs/04_decoding/02_cache.ipynb #86e7bee7
+# %% ../../nbs/04_decoding/02_cache.ipynb #0a08602e
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from ._growing import Growing
 from ._replay import can_split, replay
 from ..model.masks import Mask
 
-# %% ../../nbs/04_decoding/02_cache.ipynb #c2a0cdd1
+# %% ../../nbs/04_decoding/02_cache.ipynb #3ab30d56
 class KeyValueCache:
     """The keys and values that a decoder has computed so far. Make a new one for each batch."""
 
     def __init__(self) -> None:
         self.length = 0
         self._call = 0  # attention calls come in the same order at every step
-        self._target: dict[int, tuple[Tensor, ...]] = {}
+        self._target: dict[int, tuple[Any, ...]] = {}
         self._source: dict[int, tuple[Tensor, ...]] = {}
 
     def advance(self, positions: int) -> int:
@@ -36,17 +36,20 @@ class KeyValueCache:
         if not can_split(attn):
             return replay(attn, x, source, mask, self._call, self._target, self._source)
         if source is x:
-            keys, values = attn.keys_and_values(x, x)
-            if self._call in self._target:
-                old_keys, old_values = self._target[self._call]
-                keys, values = torch.cat([old_keys, keys], 2), torch.cat([old_values, values], 2)
-            self._target[self._call] = keys, values
-            return attn.attend(x, keys, values, mask)
+            if hasattr(attn, "_cached_step"):  # a later chapter's attention has a quicker way
+                return attn._cached_step(x, self.length - x.size(1), self._with_earlier, mask)
+            return attn.attend(x, *self._with_earlier(*attn.keys_and_values(x, x)), mask)
         if self._call not in self._source:
             self._source[self._call] = attn.keys_and_values(source, source)
         keys, values = self._source[self._call]
         # Rows that share a source sentence become that sentence's queries.
         return attn.attend(x.reshape(len(keys), -1, x.size(-1)), keys, values, mask).view_as(x)
+
+    def _with_earlier(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        if self._call not in self._target:
+            self._target[self._call] = Growing(keys[:, :, :0]), Growing(values[:, :, :0])
+        old_keys, old_values = self._target[self._call]
+        return old_keys.append(keys), old_values.append(values)
 
     def select(self, rows: Tensor, sentences: Tensor | None = None) -> None:
         """Keep these target rows in this order and, if given, only these source sentences."""

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Pattern', 'dilated_counts', 'dilated_groups', 'growing_patterns', 'DilatedAttention']
 
-# %% ../../nbs/08_scaling/08_dilated.ipynb #6591cc5b
+# %% ../../nbs/08_scaling/08_dilated.ipynb #cd465eaf
 from collections.abc import Sequence
 
 import torch
@@ -21,6 +21,7 @@ from annotated_transformer.long.groups import (
     numbered,
 )
 from .positions import LongAttention
+from ..model.attention import attention
 from ..model.masks import CausalMask, Mask, allowed_pairs
 
 # %% ../../nbs/08_scaling/08_dilated.ipynb #094bbf80
@@ -52,7 +53,19 @@ def dilated_groups(ids: Tensor, segment: int, rate: int, causal: bool) -> Groups
     )
     return Groups(members.flatten(0, 2), members.flatten(0, 2), torch.ge if causal else None)
 
-# %% ../../nbs/08_scaling/08_dilated.ipynb #f2e97055
+# %% ../../nbs/08_scaling/08_dilated.ipynb #fd24d369
+def _keys_of_newest(
+    patterns: Sequence[Pattern], heads: int, position: int
+) -> tuple[Tensor, Tensor]:
+    """The keys that the query at `position` meets, and for each head which of them it uses."""
+    keys, used = [], []
+    for segment, rate in patterns:
+        turn = position % segment % rate
+        keys.append(torch.arange(position - position % segment + turn, position + 1, rate))
+        used.append((torch.arange(heads) % rate == turn)[:, None].expand(-1, len(keys[-1])))
+    return torch.cat(keys), torch.cat(used, dim=1)
+
+# %% ../../nbs/08_scaling/08_dilated.ipynb #873ed8d7
 def growing_patterns(segment: int = 128, dilations: int = 5) -> list[Pattern]:
     """Each pattern reaches four times as far as the one before, with as many keys."""
     return [(segment * 4**n, 4**n) for n in range(dilations)]
@@ -82,6 +95,16 @@ class DilatedAttention(LongAttention):
         given = mask.padding if isinstance(mask, CausalMask) else mask
         real = None if given is None else allowed_pairs(given, queries, keys)
         written_out = real is not None and real.size(2) > 1
+        if queries.size(2) == 1 and not self.recording:
+            listed, used = (
+                t.to(keys.device) for t in _keys_of_newest(self.patterns, self.h, keys.size(2) - 1)
+            )
+            used = (
+                used[None, :, None]
+                if real is None
+                else used[:, None] & real.expand(-1, -1, -1, keys.size(2))[..., listed]
+            )
+            return attention(queries, keys[:, :, listed], values[:, :, listed], used)[0], None
         if self.recording or written_out or queries.size(2) != keys.size(2):
             counts = dilated_counts(self.patterns, self.h, queries.size(2), keys.size(2)).to(
                 keys.device

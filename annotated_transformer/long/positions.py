@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['AXIAL_SHAPE', 'rotate', 'LongAttention', 'NoPositions', 'AxialPositions']
 
-# %% ../../nbs/08_scaling/07_positions.ipynb #6591cc5b
+# %% ../../nbs/08_scaling/07_positions.ipynb #7dcfab37
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -27,7 +29,7 @@ def rotate(x: Tensor, offset: int = 0) -> Tensor:
     pairs = torch.complex(*exact.unflatten(-1, (-1, 2)).unbind(-1))
     return torch.view_as_real(pairs * turns).flatten(-2).to(x.dtype)
 
-# %% ../../nbs/08_scaling/07_positions.ipynb #870f5174
+# %% ../../nbs/08_scaling/07_positions.ipynb #53faf962
 class LongAttention(MultiHeadedAttention):
     """Exact self-attention with no dropout on its weights and, if asked, rotary positions."""
 
@@ -39,6 +41,19 @@ class LongAttention(MultiHeadedAttention):
         queries = self.split_heads(self.query(query))
         if self.rotary:  # with a cache, the queries are the last few among the keys
             queries, keys = rotate(queries, offset=keys.size(2) - queries.size(2)), rotate(keys)
+        return self._output(queries, keys, values, mask)
+
+    def _cached_step(
+        self, x: Tensor, offset: int, with_earlier: Callable[..., tuple[Tensor, Tensor]], mask: Mask
+    ) -> Tensor:
+        """A key's position never changes, so it is rotated once, on its way into the cache."""
+        keys, values = self.keys_and_values(x, x)
+        if not self.rotary or type(self).attend is not LongAttention.attend:
+            return self.attend(x, *with_earlier(keys, values), mask)
+        queries = rotate(self.split_heads(self.query(x)), offset)
+        return self._output(queries, *with_earlier(rotate(keys, offset), values), mask)
+
+    def _output(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Mask) -> Tensor:
         heads, weights = self.mix(queries, keys, values, mask)
         self.attn = weights.detach() if self.recording and weights is not None else None
         return self.output(heads.transpose(1, 2).flatten(2))

@@ -55,7 +55,7 @@ def _parts(ids: list[int], limit: int, pieces: Sequence[str]) -> Iterator[list[i
 def _warn(index: int, message: str) -> None:
     warnings.warn(f"Text {index + 1} {message}", stacklevel=3)
 
-# %% ../../nbs/05_translation/04_translator.ipynb #e7aa96e8
+# %% ../../nbs/05_translation/04_translator.ipynb #8a7974b0
 def _search(
     model: EncoderDecoder, sources: Sequence[list[int]], text: TextSettings, beam: int, alpha: float
 ) -> list[list[int]]:
@@ -63,7 +63,7 @@ def _search(
     lengths = [len(source) + 1 for source in sources]
     batches = pooled_batches(
         range(len(sources)),
-        10_000 // beam,
+        20_000 // beam,
         lambda i, n, size: padded_size(lengths[i], n, size),
         lengths.__getitem__,
         None,
