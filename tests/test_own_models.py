@@ -97,11 +97,11 @@ def test_the_cpu_preset_takes_any_generator(corpus, tmp_path, build):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("task", "backend"), [("translate", "inductor"), ("lm", "eager")])
-def test_the_real_compiler_learns_the_same(corpus, tmp_path, task, backend):
+@pytest.mark.parametrize("task", ["translate", "lm"])
+def test_a_model_traced_by_the_compiler_learns_the_same(corpus, tmp_path, task):
     for name, build in {
         "plain": None,
-        "compiled": lambda a: torch.compile(a.build(), backend=backend),
+        "compiled": own.compiled,
     }.items():
         train(
             TEXTS if task == "lm" else corpus,

@@ -125,7 +125,11 @@ def test_formulas_work_from_a_file(page):
     "release", sorted((ROOT / "tests" / "releases").iterdir()), ids=lambda p: p.stem
 )
 def test_every_released_address_leads_to_a_page_of_the_book(page, site, release):
-    for address in json.loads(release.read_text("utf-8"))["pages"]:
+    addresses = json.loads(release.read_text("utf-8"))["pages"]
+    for address in addresses:
+        assert (DOCS / address).exists()
+        assert '<h1 class="title"' in (DOCS / REDIRECTS.get(address, address)).read_text("utf-8")
+    for address in addresses[::8]:  # all redirects come from one template
         page.goto(f"{site}/{address}#exercises")
         page.wait_for_url(f"{site}/{REDIRECTS.get(address, address)}#exercises")
         expect(page.locator("h1.title")).to_be_visible()
