@@ -9,7 +9,7 @@ MULTI30K ?= multi30k
 
 .PHONY: demo test test-all lab iwslt classic idea export outputs docs toy-model \
 	bench bench-data bench-bleu bench-recipe bench-ablations \
-	bench-processes bench-long bench-distant bench-molecules
+	bench-translating bench-bundled bench-processes bench-long bench-distant bench-molecules
 
 demo: $(READY)
 	$(CLI) demo
@@ -79,6 +79,12 @@ bench: .venv-peers/.ready
 	$(BIN)/python benchmarks/loss.py
 	$(BIN)/python benchmarks/step.py
 	.venv-peers/bin/python benchmarks/decoding.py
+
+bench-translating: $(READY)
+	$(BIN)/python benchmarks/translating.py "$(MULTI30K)"
+
+bench-bundled: $(READY)
+	$(BIN)/python benchmarks/bundled.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER, with the sample's test files))"
 
 bench-data: $(READY)
 	$(BIN)/python benchmarks/scaling.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER, with train and valid files))"

@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['SENTENCE', 'GERMAN', 'ENGLISH', 'WORDS', 'ids', 'words', 'Diagram', 'flow', 'architecture_map', 'table', 'stored',
-           'notebooks', 'kept_mib', 'peak_memory_gib']
+           'paired_ratio', 'notebooks', 'kept_mib', 'peak_memory_gib']
 
-# %% ../nbs/appendix/shared/book.ipynb #1d0492bf
+# %% ../nbs/appendix/shared/book.ipynb #fab92db8
 import json
 import re
+import statistics
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -163,7 +164,12 @@ def stored(name: str) -> Any:
         (root / "benchmarks" / "results" / f"{name}.json").read_text(encoding="utf-8")
     )
 
-# %% ../nbs/appendix/shared/book.ipynb #c9d8410e
+# %% ../nbs/appendix/shared/book.ipynb #e968adc7
+def paired_ratio(rounds: dict[str, list[float]], name: str, base: str) -> float:
+    """The median over rounds of one contender's speed over another's, which drift cannot skew."""
+    return statistics.median(a / b for a, b in zip(rounds[name], rounds[base], strict=True))
+
+
 def notebooks() -> dict[str, str]:
     """For each module of the package, the notebook that exports it, as a path from `nbs/`."""
     book = next(folder for folder in Path.cwd().parents if (folder / "_quarto.yml").is_file())

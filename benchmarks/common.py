@@ -16,7 +16,13 @@ import torch
 
 from annotated_transformer import Corpus, ModelFolder, evaluate, train
 
-RESULTS = Path(__file__).with_name("results")
+ROOT, RESULTS = Path(__file__).resolve().parents[1], Path(__file__).with_name("results")
+
+
+def check_out(commit: str, folder: str) -> None:
+    """Put the package, as it was at `commit`, into `folder`."""
+    archive = subprocess.check_output(["git", "archive", commit, "annotated_transformer"], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
 
 
 def hardware() -> str:

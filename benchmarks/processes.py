@@ -1,4 +1,4 @@
-"""Tokens a second of two one-thread ranks against one, through the real trainer."""
+"""Tokens a second of two one-thread ranks against one with one thread or two."""
 
 import json
 import os
@@ -18,7 +18,11 @@ from annotated_transformer.runs.processes import joined
 from annotated_transformer.runs.trainer import Trainer
 
 STEPS, ROUNDS = 40, 3
-LAUNCHES = {"one rank": (1, 1), "two ranks": (2, 1), "one rank, --accumulate 2": (1, 2)}
+LAUNCHES = {  # ranks, batches in each rank's update, threads in each rank
+    "one rank": (1, 1, 1),
+    "two ranks": (2, 1, 1),
+    "one rank, two threads": (1, 2, 2),
+}
 
 
 def work(data: str, accumulate: int) -> None:
@@ -54,10 +58,10 @@ def work(data: str, accumulate: int) -> None:
         )
 
 
-def launch(data: str, ranks: int, accumulate: int) -> list[float]:
+def launch(data: str, ranks: int, accumulate: int, threads: int) -> list[float]:
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node", str(ranks)]
     command += ["--master_addr", "127.0.0.1", __file__, data, str(accumulate)]
-    environment = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    environment = {**os.environ, "OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
     return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
 
 
