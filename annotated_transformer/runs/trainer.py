@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Callback', 'Batches', 'validation_loss', 'Progress', 'Interrupted', 'Event', 'Trainer']
 
-# %% ../../nbs/08_scaling/01_trainer.ipynb #38fa2a39
+# %% ../../nbs/08_scaling/01_trainer.ipynb #2155055c
 import math
 import signal
 import threading
@@ -20,6 +20,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from .._memory import keeping_memory
 from .._progress import ProgressBar
 from ..errors import InputError, notify
 from ..model.transformer import evaluating
@@ -197,7 +198,7 @@ class _Steps:
         now._add_step(*result)
         return result[0] / result[1]
 
-# %% ../../nbs/08_scaling/01_trainer.ipynb #f72ae739
+# %% ../../nbs/08_scaling/01_trainer.ipynb #b2554354
 class Trainer:
     """Trains any model in a folder, going on from the folder's checkpoint if it has one."""
 
@@ -230,7 +231,12 @@ class Trainer:
     def run(self) -> None:
         """Train until the budget is used, patience runs out or a callback says so."""
         now, run = self.progress, self._run
-        with _deferred_signals() as signals, closing(run), ProgressBar(min(self.done, 1)) as bar:
+        with (
+            _deferred_signals() as signals,
+            closing(run),
+            keeping_memory(),
+            ProgressBar(min(self.done, 1)) as bar,
+        ):
             run.open_log(self._resumed, self.update)
             if self._validate_first and now.step == 0 and now.best_step is None:
                 self._validate()
