@@ -2,7 +2,7 @@ import pytest
 import torch
 from helpers import SMALL, assert_identical, gradients, last_state, padded_batch, small_model
 
-from annotated_transformer import InputError, train
+from annotated_transformer import Batch, InputError, train
 from annotated_transformer.runs._options import Recipe
 from annotated_transformer.runs._run import Checkpoints
 from annotated_transformer.runs.devices import pick_device
@@ -87,3 +87,10 @@ def test_reduced_precision_resumes_exactly(corpus, tmp_path, precision):
     ]
     assert scalers[0] == scalers[1] and bool(scalers[0]) == (precision == "fp16")
     assert {p.dtype for p in translator.model.parameters()} == {torch.float32}
+
+
+def test_the_loss_in_bf16_is_summed_in_32_bits():
+    model, batch = small_model(3000), Batch(*torch.randint(1, 3000, (2, 40, 30)))
+    with torch.autocast("cpu", torch.bfloat16):
+        reduced = translation_loss(model, batch, 0.1)
+    assert reduced.item() == pytest.approx(translation_loss(model, batch, 0.1).item(), rel=2e-4)

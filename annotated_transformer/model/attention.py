@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['attention', 'fused_attention', 'MultiHeadedAttention', 'record_attention']
 
-# %% ../../nbs/02_model/02_attention.ipynb #6591cc5b
+# %% ../../nbs/02_model/02_attention.ipynb #584a0937
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ._precision import attention_kernel
 from .dropout import Dropout
 from .masks import CausalMask, Mask, allowed_pairs
 
@@ -38,15 +38,15 @@ def attention(
         weights = dropout(weights)
     return weights @ value, weights
 
-# %% ../../nbs/02_model/02_attention.ipynb #9eb2776b
+# %% ../../nbs/02_model/02_attention.ipynb #c636efe9
 def fused_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Mask = None, dropout_p: float = 0.0
 ) -> Tensor:
     """The output of `attention`, from a kernel that never holds all the weights at once."""
     if isinstance(mask, CausalMask) and mask.order_is_enough and query.size(-2) == key.size(-2):
-        return F.scaled_dot_product_attention(query, key, value, None, dropout_p, is_causal=True)
+        return attention_kernel(query, key, value, None, dropout_p, is_causal=True)
     allowed = None if mask is None else allowed_pairs(mask, query, key)
-    return F.scaled_dot_product_attention(query, key, value, allowed, dropout_p)
+    return attention_kernel(query, key, value, allowed, dropout_p)
 
 # %% ../../nbs/02_model/02_attention.ipynb #25367ad1
 class MultiHeadedAttention(nn.Module):

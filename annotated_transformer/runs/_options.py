@@ -86,7 +86,7 @@ class Architecture(Variant):
 
 Build = Callable[[Any], nn.Module]  # an Architecture -> your model
 
-# %% ../../nbs/appendix/runs/options.ipynb #bde9b336
+# %% ../../nbs/appendix/runs/options.ipynb #9c1607e2
 BUDGETS = ("minutes", "steps", "epochs")
 
 
@@ -106,7 +106,9 @@ class Recipe(Settings):
     warmup: int = option(4000, "Steps until the peak rate.", ge=0)
     weight_decay: float = option(0.0, "A step shrinks matrices by this times the rate.", ge=0)
     smoothing: float = option(0.1, "Label smoothing.", ge=0, lt=1)
-    precision: Literal["fp32", "bf16", "fp16"] = option("fp32", "Of matrix products.", free=True)
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = option(
+        "fp32", "Of matrix products; auto is bf16 where that is fast.", free=True
+    )
     accumulate: int = option(1, "Batches in an update, for each process.", gt=0, free=True)
     clip: float = option(0.0, "The largest gradient norm; 0 for no clipping.", ge=0)
     patience: int | None = option(
@@ -131,7 +133,7 @@ class Recipe(Settings):
         falling = {"noam": math.sqrt(warmup / step), "linear": 1 - done, "cosine": cosine}
         return self.lr * min(step / warmup, falling[self.schedule])
 
-# %% ../../nbs/appendix/runs/options.ipynb #222219d7
+# %% ../../nbs/appendix/runs/options.ipynb #c64d106f
 @dataclass(frozen=True, kw_only=True)
 class DataSettings(Settings):
     preset: Literal["cpu", "tiny", "paper", "long"] = option("cpu", "Fills in the other options.")
@@ -139,6 +141,7 @@ class DataSettings(Settings):
     vocab_size: int = option(37_000, "Tokens to learn; a small corpus gives fewer.", gt=0)
     batch_tokens: int = option(2500, "Padded tokens in a batch, on either side.", gt=0)
     short_batches: int = option(0, "Extra batches of short pairs to start with.", ge=0)
+    scored_tokens: int = option(0, "Train against a sample of so many tokens; 0 for all.", ge=0)
     max_pairs: int | None = option(None, "Train on a seeded sample of this many pairs.", gt=0)
 
 

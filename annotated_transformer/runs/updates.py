@@ -104,7 +104,7 @@ class Checkpoint(NamedTuple):
             optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
         torch.set_rng_state(self.tensors["random/cpu"].clone())
 
-# %% ../../nbs/appendix/runs/updates.ipynb #da86f832
+# %% ../../nbs/appendix/runs/updates.ipynb #f0354351
 WHAT_TO_CHECK = "Look at the data with `inspect`, and start a new run with a lower --lr, a longer --warmup or --clip. In fp16, first try --resume with another --precision."
 
 
@@ -155,7 +155,9 @@ class Updater:
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = rate * group.get("share", 1)
-            optimizer.step()
+            # Muon's products need few digits, but more range than fp16 has.
+            with computing_in(self.recipe.precision.replace("fp16", "fp32"), self.device):
+                optimizer.step()
         return total, int(tokens)
 
     def _backward(self, batches: Sequence[Any], tokens: float) -> float:

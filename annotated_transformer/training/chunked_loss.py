@@ -51,29 +51,43 @@ def _closed_form(logits: Tensor, y: Tensor, criterion: LabelSmoothing) -> tuple[
     gradient[:, pad] = p_pad
     return loss.sum(), gradient
 
-# %% ../../nbs/03_training/06_chunked_loss.ipynb #644c8cba
+# %% ../../nbs/03_training/06_chunked_loss.ipynb #74480d6d
 class _ClosedFormLoss(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, y: Tensor, criterion: LabelSmoothing, chunk_size: int, backward_follows: bool) -> Tensor:  # fmt: skip
-        total = x.new_zeros(())
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, y: Tensor, criterion: LabelSmoothing, chunk_size: int, product_type: torch.dtype, backward_follows: bool) -> Tensor:  # fmt: skip
+        total = bias.new_zeros(())
         grads = [torch.zeros_like(t) for t in (x, weight, bias)] if backward_follows else []
+        x, weight = x.to(product_type), weight.to(product_type)
         for start in range(0, len(x), chunk_size):
             chunk = slice(start, start + chunk_size)
-            loss, gradient = _closed_form(
-                torch.addmm(bias, x[chunk], weight.T), y[chunk], criterion
-            )
+            logits = (x[chunk] @ weight.T).to(bias.dtype).add_(bias)
+            loss, gradient = _closed_form(logits, y[chunk], criterion)
             total += loss
             if backward_follows:
-                grads[0][chunk] = gradient @ weight
-                grads[1].addmm_(gradient.T, x[chunk])
                 grads[2] += gradient.sum(dim=0)
+                gradient = gradient.to(product_type)
+                grads[0][chunk] = gradient @ weight
+                grads[1] += gradient.T @ x[chunk]
         ctx.save_for_backward(*grads)
         return total
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        return *(grad * scale for grad in ctx.saved_tensors), None, None, None, None
+        return *(grad * scale for grad in ctx.saved_tensors), None, None, None, None, None
+
+
+def _closed_form_loss(
+    x: Tensor, weight: Tensor, bias: Tensor, y: Tensor, criterion: LabelSmoothing, chunk_size: int
+) -> Tensor:
+    dtype = torch.promote_types(x.dtype, torch.float32)  # sums over a vocabulary need 32 bits
+    inputs, device = [t.to(dtype) for t in (x, weight, bias)], x.device.type
+    # The products may be in bf16 if the model's are. In fp16, a small gradient would round to 0.
+    if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16:
+        dtype = torch.bfloat16
+    with torch.autocast(device, enabled=False):
+        closed_form: Any = _ClosedFormLoss.apply
+        return closed_form(*inputs, y, criterion, chunk_size, dtype, torch.is_grad_enabled())
 
 # %% ../../nbs/03_training/06_chunked_loss.ipynb #d9560b23
 def _has_closed_form(generator: Any, criterion: Any) -> bool:
@@ -85,7 +99,7 @@ def _has_closed_form(generator: Any, criterion: Any) -> bool:
         and 0 <= criterion.padding_idx < criterion.size == generator.proj.out_features
     )
 
-# %% ../../nbs/03_training/06_chunked_loss.ipynb #37cbc3ed
+# %% ../../nbs/03_training/06_chunked_loss.ipynb #ac1760cc
 def chunked_loss(
     generator: Any, criterion: Any, x: Tensor, y: Tensor, chunk_size: int = 256
 ) -> Tensor:
@@ -98,11 +112,9 @@ def chunked_loss(
         x, y = x.index_select(0, real), y[real]
     if not _has_closed_form(generator, criterion):
         return _recomputed_loss(generator, criterion, x, y, chunk_size)
-    dtype = torch.promote_types(x.dtype, torch.float32)  # sums over a vocabulary need 32 bits
-    inputs = [t.to(dtype) for t in (x, generator.proj.weight, generator.proj.bias)]
-    with torch.autocast(x.device.type, enabled=False):
-        closed_form: Any = _ClosedFormLoss.apply
-        return closed_form(*inputs, y, criterion, chunk_size, torch.is_grad_enabled())
+    return _closed_form_loss(
+        x, generator.proj.weight, generator.proj.bias, y, criterion, chunk_size
+    )
 
 # %% ../../nbs/03_training/06_chunked_loss.ipynb #a0c6414e
 class ChunkedLossCompute(SimpleLossCompute):
