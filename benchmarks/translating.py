@@ -1,7 +1,7 @@
 """Beam 5 on Multi30k's validation sentences: today's code, a release's, and CTranslate2.
 
-All three use the release's bundled model, in float32. Each works in a process of its own, and
-they take turns. Takes Multi30k's place.
+All three use the release's bundled model and their default precision, float32 for CTranslate2.
+Each works in a process of its own, and they take turns. Takes Multi30k's place.
 """
 
 import json

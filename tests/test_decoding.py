@@ -126,7 +126,22 @@ def test_the_scorer_is_the_generator_even_where_exponentials_overflow(shift):
         scores, as_log_probs = Scorer(model)(hidden)
         scores[:, 3] = -torch.inf
         expected = model.generator(hidden).index_fill(1, torch.tensor([3]), -torch.inf)
-    torch.testing.assert_close(as_log_probs(scores), expected)
+    torch.testing.assert_close(as_log_probs(scores, torch.arange(11).expand(5, -1)), expected)
+
+
+@pytest.mark.parametrize(
+    ("bf16", "beam", "error"), [(True, 5, 0.01), (True, 1, 1e-5), (False, 5, 1e-5)]
+)
+def test_the_best_tokens_of_a_large_vocabulary_are_the_generators(monkeypatch, bf16, beam, error):
+    monkeypatch.setattr("annotated_transformer.decoding._scores.cpu_has_bf16", lambda: bf16)
+    model, hidden = small_model(2500), 25 * torch.randn(37, 16)
+    with torch.no_grad():
+        scores, as_log_probs = Scorer(model, beam)(hidden)
+        best, tokens = _top(scores, beam)
+        found, expected = as_log_probs(best, tokens), model.generator(hidden)
+    assert (scores.dtype == torch.bfloat16) == (bf16 and beam == 5)
+    assert_close(found, expected.gather(1, tokens), atol=error, rtol=0)
+    assert_close(found.amax(dim=1), expected.amax(dim=1), atol=error, rtol=0)
 
 
 @pytest.mark.parametrize("width", [641, 700, 704, 7000])

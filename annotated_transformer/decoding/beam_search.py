@@ -50,11 +50,11 @@ def _best_tokens(
 ) -> tuple[Tensor, Tensor]:
     """Each row's `k` best tokens: their log-probabilities and their ids. A dead row gets -inf."""
     found, rows = [], alive.flatten().nonzero().flatten()
-    for part in hidden[rows].split(128 if hidden.is_cpu else len(rows)):
+    for part in hidden[rows].split(scorer.rows if hidden.is_cpu else len(rows)):
         scores, as_log_probs = scorer(part)
         scores[:, list(forbidden)] = -math.inf
         best, tokens = _top(scores, k)
-        found.append((as_log_probs(best), tokens))
+        found.append((as_log_probs(best, tokens), tokens))
     gains, tokens = (torch.cat(parts) for parts in zip(*found, strict=True))
     shape = len(hidden), gains.size(1)
     gains = gains.new_full(shape, -math.inf).index_copy(0, rows, gains)
@@ -133,7 +133,7 @@ def beam_search(
     beams = _Beams(limits, beam, length_penalty, start_symbol, end_symbol)
     with evaluating(model), without_gradients(model):
         steps = decoding_steps(model, src, src_mask)  # encodes the source, and holds the cache
-        scorer = Scorer(model)
+        scorer = Scorer(model, beam)
         while len(beams.sentences):
             hidden, alive = steps.newest(beams.tokens), beams.scores.isfinite()
             # No parent can place more than `beam` children.
