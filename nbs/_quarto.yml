@@ -65,6 +65,7 @@ website:
           - 06_experiments/02_ablations.ipynb
           - 06_experiments/03_debugging.ipynb
           - 06_experiments/04_cpu_time.ipynb
+          - 06_experiments/05_sampled_loss.ipynb
       - section: Decoder only
         contents:
           - 07_today/01_language_model.ipynb
@@ -105,6 +106,7 @@ website:
               - appendix/shared/book.ipynb
               - appendix/shared/errors.ipynb
               - appendix/shared/files.ipynb
+              - appendix/shared/memory.ipynb
               - appendix/shared/plots.ipynb
               - appendix/shared/progress.ipynb
               - appendix/shared/random.ipynb
@@ -112,6 +114,7 @@ website:
           - section: model
             contents:
               - appendix/model/parts.ipynb
+              - appendix/model/precision.ipynb
               - appendix/model/state.ipynb
           - section: decoding
             contents:
@@ -146,6 +149,7 @@ website:
               - appendix/translation/export.ipynb
               - appendix/translation/loss.ipynb
               - appendix/translation/presets.ipynb
+              - appendix/translation/speed.ipynb
           - section: language
             contents:
               - appendix/language/text.ipynb

@@ -14,12 +14,11 @@ from annotated_transformer import (
     Translator,
     load_corpus,
     train,
-    translation_loss,
 )
 from annotated_transformer.model._state import weights_of
 from annotated_transformer.runs._run import Checkpoints, Run, read_checkpoint
 from annotated_transformer.runs.trainer import Trainer
-from annotated_transformer.runs.updates import Updater
+from annotated_transformer.runs.updates import Updater, WithLoss
 from annotated_transformer.translation.export import load_averaged
 
 pytestmark = pytest.mark.usefixtures("no_picture")
@@ -30,12 +29,9 @@ def on_batch(monkeypatch):
     """Pass the loss of the n-th training batch through a function."""
 
     def install(change):
-        real, count = translation_loss, iter(range(1, 10**6))
+        real, count = WithLoss.forward, iter(range(1, 10**6))
         monkeypatch.setattr(
-            "annotated_transformer.tasks._translation.translation_loss",
-            lambda model, *rest: (
-                change(next(count), real(model, *rest)) if model.training else real(model, *rest)
-            ),
+            WithLoss, "forward", lambda *arguments: change(next(count), real(*arguments))
         )
 
     return install

@@ -66,7 +66,8 @@ class _OldTask:
 
     def job(self, options: Mapping[str, Any], tokenizer: Any = None) -> Job:
         job = self._now.job(self._now.options.of(options), tokenizer, None)
-        return replace(job, description=Description(**vars(job.description)))
+        # An old program knows of one loss only, and may replace it.
+        return replace(job, description=Description(**vars(job.description)), objective=None)
 
 
 class TranslationTask(_OldTask):
@@ -97,7 +98,7 @@ def _as_of_today(old: Task) -> Any:
         data=old.data,
         options=SimpleNamespace(of=options, declared=lambda: old.options.defaults),
         describe=lambda folder: old.read(folder.path),
-        resolve=lambda given: options(old.resolve(given)),
+        resolve=lambda given, devices: options(old.resolve(given)),
         job=lambda chosen, tokenizer, build: old.job(chosen.flat(), tokenizer),
     )
 

@@ -6,9 +6,11 @@
 __all__ = ['PRESETS', 'LanguageOptions', 'LanguageTask']
 
 # %% ../../nbs/appendix/tasks/language.ipynb #0e783641
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import torch
 
 from ..data.tokenizers import UNKNOWN, Tokenizer
 from ..errors import InputError, notify
@@ -30,12 +32,12 @@ from annotated_transformer.language.text import (
 from ..runs._options import Build, Options
 from ._task import Job, Task, fingerprint, seeded_model
 
-# %% ../../nbs/appendix/tasks/language.ipynb #b2597a53
+# %% ../../nbs/appendix/tasks/language.ipynb #2831acd6
 @dataclass(frozen=True)
 class LanguageOptions(Options):
     architecture: LanguageArchitecture
     text: WindowSettings
-    _without = ("decoder_layers", "short_batches", "max_pairs")
+    _without = ("decoder_layers", "short_batches", "scored_tokens", "max_pairs")
 
 
 _SHARED = {
@@ -67,7 +69,7 @@ class LanguageTask(Task):
             )
         self.data = fingerprint(self.texts[:2])
 
-    def resolve(self, given: Mapping[str, Any]) -> Options:
+    def resolve(self, given: Mapping[str, Any], devices: Sequence[torch.device] = ()) -> Options:
         if (name := given.get("preset", "cpu")) not in PRESETS:
             raise InputError(f"The task lm has no preset {name!r}. Choose {', '.join(PRESETS)}.")
         characters = {"vocab_size": 37_000} if given.get("tokenizer") == "char" else {}

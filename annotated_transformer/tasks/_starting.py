@@ -6,15 +6,18 @@
 __all__ = ['Request', 'start']
 
 # %% ../../nbs/appendix/tasks/starting.ipynb #a360f9ec
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
+
+import torch
 
 from ..errors import InputError, notify
 from ..model._state import SAMPLE, outline, set_weights, weights_of
 from ..runs._options import Build, Options, resumed_options
 from ..runs._run import Run, summary_writer_class
 from ..runs._saving import name_of, require_build, restored
+from ..runs.devices import _processor, pick_precision
 from ..runs.model_folder import _CONFIG, Description, ModelFolder, _reading
 from ..runs.updates import Loss
 from ._task import Job, Task, fingerprint
@@ -32,7 +35,7 @@ class Request:
     loss: Loss | None = None
 
 # %% ../../nbs/appendix/tasks/starting.ipynb #e628840d
-def _fine_tuning(task: Task, saved: Description, given: Mapping[str, Any]) -> Options:
+def _fine_tuning(task: Task, saved: Description, given: Mapping[str, Any]) -> dict[str, Any]:
     fixed = {
         name: value for name, value in asdict(saved.architecture).items() if "dropout" not in name
     }
@@ -50,7 +53,7 @@ def _fine_tuning(task: Task, saved: Description, given: Mapping[str, Any]) -> Op
     if given.get("preset") != "paper":
         defaults["lr"] = 0.002  # a short run's usual rate would wash out what the model knows
     declared = task.options.declared()
-    return task.resolve({k: v for k, v in {**defaults, **given, **fixed}.items() if k in declared})
+    return {k: v for k, v in {**defaults, **given, **fixed}.items() if k in declared}
 
 
 def _take_weights(job: Job, parent: ModelFolder, saved: Description) -> None:
@@ -105,7 +108,21 @@ def _resuming(
     return task.options.of(resumed_options(saved, asked.given))
 
 # %% ../../nbs/appendix/tasks/starting.ipynb #1050fa2c
-def start(task: Task, run: Run, asked: Request, processes: int) -> Job:
+def _arithmetic(job: Job, device: torch.device, before: Mapping[str, Any]) -> dict[str, str]:
+    """What the run computes in, and on what. A change since `before` is pointed out."""
+    now = {
+        "precision": pick_precision(job.recipe.precision, device),
+        "processor": _processor(device),
+    }
+    if any(before.get(key, value) != value for key, value in now.items()):
+        notify(
+            f"The run computed in {before['precision']} on {before['processor']}, and goes on in {now['precision']} on "
+            f"{now['processor']}. Its numbers will differ a little from an unbroken run's."
+        )
+    return now
+
+
+def start(task: Task, run: Run, asked: Request, devices: Sequence[torch.device]) -> Job:
     config = run.to_resume(asked.resume, asked.overwrite)
     if asked.resume and not config and not asked.given:
         raise InputError(
@@ -115,9 +132,11 @@ def start(task: Task, run: Run, asked: Request, processes: int) -> Job:
     if origin := run.folder if config else asked.parent:
         require_build(origin, saved := task.describe(origin), asked.build)
     if config:
-        options = _resuming(task, run, config, asked, processes)
+        options = _resuming(task, run, config, asked, len(devices))
     else:
-        options = _fine_tuning(task, saved, asked.given) if saved else task.resolve(asked.given)
+        options = task.resolve(
+            _fine_tuning(task, saved, asked.given) if saved else asked.given, devices
+        )
     job = task.job(options, saved.tokenizer if saved else None, asked.build)
     if job.recipe.tensorboard:
         summary_writer_class()
@@ -128,8 +147,9 @@ def start(task: Task, run: Run, asked: Request, processes: int) -> Job:
     record = {
         "options": options.flat(),
         "data": task.data,
-        "processes": processes,
+        "processes": len(devices),
         "loss": name_of(asked.loss),
+        **_arithmetic(job, devices[0], config["training"] if config else {}),
     }
     if config:  # `compare` tells ideas apart by `parts`, and by what they were fine-tuned from
         if (record := config["training"] | record) != config["training"]:
@@ -138,6 +158,13 @@ def start(task: Task, run: Run, asked: Request, processes: int) -> Job:
         parent = asked.parent and fingerprint([asked.parent.config()])
         parts = asked.build and fingerprint([outline(job.model)])
         run.begin(
-            job.description, record | {"fine_tuned": bool(parent), "parent": parent, "parts": parts}
+            job.description,
+            record
+            | {
+                "fine_tuned": bool(parent),
+                "parent": parent,
+                "parts": parts,
+                "given": sorted(asked.given),
+            },
         )
     return job

@@ -9,7 +9,7 @@ __all__ = ['Job', 'Task', 'fingerprint', 'seeded_model']
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -37,6 +37,7 @@ class Job:
     valid: Batches
     recipe: Recipe
     data: str = ""  # a checksum
+    objective: Loss | None = None  # a quicker estimate of `loss`, to train on
 
 
 class Task(ABC):
@@ -48,7 +49,8 @@ class Task(ABC):
         return folder.description(*self.result._kind)
 
     @abstractmethod
-    def resolve(self, given: Mapping[str, Any]) -> Options: ...
+    def resolve(self, given: Mapping[str, Any], devices: Sequence[torch.device] = ()) -> Options:
+        """Every option of a new run. `devices` has one for each process, if they are known."""
 
     @abstractmethod
     def job(self, options: Options, tokenizer: Tokenizer | None, build: Build | None) -> Job: ...

@@ -21,6 +21,8 @@ from ..errors import InputError, notify
 from ..runs._options import Build, Options
 from ._task import Job, Task, fingerprint, seeded_model
 from ..translation._presets import TranslationOptions, preset
+from ..translation._sampled import SampledLoss
+from ..translation._speed import tokens_a_minute
 from ..translation.loss import translation_loss
 from ..translation.translator import TextSettings, Translator
 
@@ -61,13 +63,10 @@ def _length_ratio(examples: Sequence[Example]) -> float:
     return round(max(1.5, ratios[int(0.999 * len(ratios))]), 2)
 
 
-def _start_from_word_counts(model: Any, examples: Sequence[Example]) -> None:
+def _start_from_word_counts(model: Any, counts: torch.Tensor) -> None:
     """Let the generator's bias say which tokens are common, so that no steps go into learning it."""
     bias = getattr(getattr(model.generator, "proj", model.generator), "bias", None)
     if isinstance(bias, torch.Tensor) and not bias.any():  # a start that `build` chose is kept
-        counts = torch.bincount(
-            torch.tensor([i for _, target in examples for i in target[1:]]), minlength=len(bias)
-        )
         log_shares = (0.9 * counts / counts.sum() + 0.1 / len(bias)).log()
         bias.data.copy_(log_shares - log_shares.mean())
 
@@ -89,13 +88,20 @@ class TranslationTask(Task):
             [corpus.src, corpus.tgt, len(corpus.train), *corpus.train, *corpus.valid]
         )
 
-    def resolve(self, given: Mapping[str, Any]) -> Options:
+    def resolve(self, given: Mapping[str, Any], devices: Sequence[torch.device] = ()) -> Options:
         pairs = self.corpus.train
         used = min(len(pairs), given.get("max_pairs", len(pairs)))
         tokens = used * sum(len(target) for _, target in pairs) / len(pairs) / 3.8
         # Text that is all lower case teaches nothing about capitals, so raw input must lose them too.
         lowercase = all(text == text.lower() for pair in pairs for text in pair)
-        return self.options.choose(preset(given, tokens) | {"lowercase": lowercase}, given)
+
+        def speed(size: Mapping[str, Any]) -> float:
+            chosen = {name: given[name] for name in given.keys() & {"precision", "scored_tokens"}}
+            trial = self.options.of({"steps": 1, "dropout": 0.0, **size, **chosen})
+            return len(devices) * tokens_a_minute(trial, devices[0])
+
+        values = preset(given, tokens, speed) if devices else preset(given, tokens)
+        return self.options.choose(values | {"lowercase": lowercase}, given)
 
     def job(self, options: Options, tokenizer: Tokenizer | None, build: Build | None) -> Job:
         corpus, pairs, data, seed = (
@@ -117,10 +123,15 @@ class TranslationTask(Task):
         validation = _examples(_cased(corpus.valid, text), "validation", tokenizer, text)
         text = replace(text, length_ratio=_length_ratio(training))
         description, model = seeded_model("translate", options, tokenizer, text, build)
+        targets = torch.tensor([i for _, target in training for i in target[1:]])
+        counts = targets.bincount(minlength=len(tokenizer))
         if data.preset == "cpu":
-            _start_from_word_counts(model, training)
+            _start_from_word_counts(model, counts)
+        objective = SampledLoss(counts, data.scored_tokens) if data.scored_tokens else None
         train = TokenBatches(
             training, data.batch_tokens, seed=seed, short_batches=data.short_batches
         )
         valid = TokenBatches(validation, data.batch_tokens, seed=None)
-        return Job(description, model, translation_loss, train, valid, options.recipe, self.data)
+        return Job(
+            description, model, translation_loss, train, valid, options.recipe, self.data, objective
+        )

@@ -118,10 +118,33 @@ class Comparison:
         return fig
 
 # %% ../../nbs/appendix/tasks/comparison.ipynb #05a7b2d5
+def _sized_by_speed(record: Mapping[str, Any]) -> bool:
+    options = record.get("options", {})
+    return bool(
+        options.get("preset") == "cpu" and options.get("minutes") and "short_batches" in options
+    )
+
+
+def _remark_on_sizes(records: list[dict[str, Any]]) -> None:
+    names, found = {"layers", "d_model", "batch_tokens", "dropout"}, dict[object, list[object]]()
+    for record in filter(_sized_by_speed, records):
+        options, chosen = record["options"], sorted(names - set(record.get("given", names)))
+        sizes = [options[name] for name in chosen]
+        if found.setdefault((options["minutes"], record["data"], *chosen), sizes) != sizes:
+            return notify(
+                "These runs measured different speeds, and got different sizes or dropout. Give --steps to compare like with like."
+            )
+
+
 def _idea(config: Mapping[str, Any]) -> object:
     """All that a folder records of its run but the seed, and how often it was saved."""
     record = {"options": {}, **config.get("training", {})}
     ignored = FREE - {"precision", "accumulate", "patience"} | {"seed"}
+    if "given" in record and _sized_by_speed(
+        record
+    ):  # these follow the speed, which is never twice the same
+        ignored |= {"warmup", "weight_decay", "short_batches"} - set(record["given"])
+    record = {k: v for k, v in record.items() if k not in ("given", "precision", "processor")}
     record["options"] = {k: v for k, v in record["options"].items() if k not in ignored}
     return config.get("build"), config["model"] | {"vocab": None}, record
 
@@ -214,6 +237,7 @@ def compare(
         notify(
             "These runs differ in their data or their tokens, so their losses do not compare. Go by BLEU."
         )
+    _remark_on_sizes([config.get("training", {}) for config in configs])
     if data is not None:
         translators = [_opened(folder, builds, device) for folder in folders.values()]
         pairs = _pairs(data, split, translators[0].text, trained_on)

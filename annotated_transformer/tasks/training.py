@@ -21,7 +21,7 @@ from ..model._state import sample_of, weights_of
 from ..runs._options import Build
 from ..runs._run import Run
 from ..runs._saving import new_model, restored
-from ..runs.devices import computing_in, pick_device
+from ..runs.devices import computing_in, pick_device, pick_precision
 from ..runs.model_folder import Description, ModelFolder
 from ..runs.processes import joined
 from ..runs.trainer import Callback, Event, Trainer
@@ -69,10 +69,9 @@ def _run_task(
             data = task()
             computing_in(asked.given.get("precision", "fp32"), device)  # the device may lack it
             held.enter_context(run.locked())
-            model = (job := start(data, run, asked, ranks.size)).model
-            return replace(job, model=torch.nn.Module()), run.folder.config()["training"][
-                "fine_tuned"
-            ]
+            job = start(data, run, asked, [device] * ranks.size)
+            model, record = job.model, run.folder.config()["training"]
+            return replace(job, model=torch.nn.Module()), record["fine_tuned"]
 
         job, fine_tuned = ranks.from_first(prepare)
         model = new_model(job.description.architecture, asked.build) if ranks.rank else model
@@ -80,16 +79,25 @@ def _run_task(
         size = job.description.architecture.summary
         if asked.build:
             size = f"The model of {job.description.build}, {sum(p.numel() for p in model.parameters()):,} parameters"
+        precision = pick_precision(job.recipe.precision, device)
         notify(
-            f"{size}; {job.recipe.precision} on {device.type}"
+            f"{size}; {precision} on {device.type}"
             + f", in {ranks.size} processes" * (ranks.size > 1)
         )
         if asked.build:
             callbacks = [*callbacks, partial(_check_loadable, job.description, asked.build)]
-        Trainer(
+        trainer = Trainer(
             model.to(device), job.loss, job.train, job.valid, job.recipe, run.out, ranks=ranks,
-            objective=asked.loss, callbacks=callbacks, validate_first=fine_tuned,
-        ).run()  # fmt: skip
+            objective=asked.loss or job.objective, callbacks=callbacks, validate_first=fine_tuned,
+        )  # fmt: skip
+        try:
+            trainer.run()
+        except (RuntimeError, TypeError) as error:
+            if "BFloat16" in str(error) and job.recipe.precision == "auto":
+                error.add_note(
+                    "bf16 was chosen for this processor. If your code needs 32 bits, use --precision fp32."
+                )
+            raise
         ranks.from_first(run.finish)
         return ranks.from_first(lambda: result(run.folder))
 
