@@ -8,7 +8,7 @@ RUN_NOTEBOOKS := $(BIN)/python tools/run_notebooks.py
 MULTI30K ?= multi30k
 
 .PHONY: demo test test-all lab iwslt classic idea export outputs docs toy-model \
-	bench bench-data bench-bleu bench-recipe bench-ablations \
+	bench bench-data bench-bleu bench-recipe bench-quality bench-ladder bench-ablations \
 	bench-translating bench-bundled bench-processes bench-long bench-distant bench-molecules
 
 demo: $(READY)
@@ -107,6 +107,13 @@ bench-molecules: $(READY)
 
 bench-recipe: $(READY)
 	$(BIN)/python benchmarks/recipe.py "$(MULTI30K)"
+
+bench-quality: $(READY)
+	$(BIN)/python benchmarks/quality.py "$(MULTI30K)" \
+		"$(or $(IWSLT),$(error pass IWSLT=FOLDER))" "$(or $(TATOEBA),$(error pass TATOEBA=FOLDER))"
+
+bench-ladder: $(READY)
+	$(BIN)/python benchmarks/ladder.py "$(MULTI30K)"
 
 bench-ablations: $(READY)
 	$(BIN)/python benchmarks/ablations.py "$(MULTI30K)"

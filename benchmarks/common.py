@@ -15,8 +15,10 @@ from typing import Any
 import torch
 
 from annotated_transformer import Corpus, ModelFolder, evaluate, train
+from annotated_transformer.runs.devices import pick_precision
 
 ROOT, RESULTS = Path(__file__).resolve().parents[1], Path(__file__).with_name("results")
+RELEASE = "5f576c3"  # what the training benchmarks measure today's code against
 
 
 def check_out(commit: str, folder: str) -> None:
@@ -31,6 +33,7 @@ def hardware() -> str:
         lines = cpuinfo.read_text().splitlines()
         name = next((x.partition(": ")[2] for x in lines if x.startswith("model name")), name)
     vectors = torch.backends.cpu.get_cpu_capability()
+    vectors += ", bf16" * (pick_precision("auto", torch.device("cpu")) == "bf16")
     return f"{name} ({vectors}), {os.cpu_count()} cores, torch {torch.__version__}"
 
 
@@ -63,6 +66,12 @@ def in_fresh_process(script: str, *arguments: object) -> Any:
     command = [sys.executable, script, *map(str, arguments)]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(output.splitlines()[-1])
+
+
+def timed_run(code: object, data: str, splits: list[str], **options: Any) -> dict[str, Any]:
+    """Train with the package in the folder `code`, in a fresh process, and score these splits."""
+    arguments = json.dumps([str(code), data, splits, options])
+    return in_fresh_process(str(ROOT / "benchmarks" / "timed_run.py"), arguments)
 
 
 def train_and_score(corpus: Corpus, pairs: Any, **options: Any) -> dict[str, Any]:
