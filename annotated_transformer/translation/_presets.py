@@ -47,7 +47,7 @@ _CPU = {
 _CPU_SIZES = {  # by the tokens that a size needs to see
     0: {"layers": 3, "tie_embeddings": False, "d_model": 96, "d_ff": 256, "batch_tokens": 1024, "lr": 0.015},
     1.4e6: {"layers": 3, "tie_embeddings": False, "d_model": 128, "d_ff": 256, "batch_tokens": 1280, "lr": 0.015},
-    3e6: {"layers": 3, "d_model": 128, "d_ff": 384, "batch_tokens": 1536, "lr": 0.015},
+    5e6: {"layers": 3, "d_model": 128, "d_ff": 384, "batch_tokens": 1536, "lr": 0.015},
     16e6: {"layers": 4, "d_model": 192, "d_ff": 512, "batch_tokens": 3072, "lr": 0.01},
     80e6: {"layers": 6, "d_model": 256, "d_ff": 1024, "batch_tokens": 6144, "lr": 0.008},
 }  # fmt: skip
