@@ -1,10 +1,16 @@
 """The cpu preset chooses its precision and its size from the machine at hand."""
 
+import os
+import platform
+import subprocess
+import sys
+
 import pytest
 import torch
 from helpers import SMALL
 
 from annotated_transformer import ModelFolder, compare, train
+from annotated_transformer._memory import _TUNED_BY
 from annotated_transformer.runs.devices import pick_precision
 from annotated_transformer.translation._presets import TranslationOptions, preset
 from annotated_transformer.translation._speed import tokens_a_minute
@@ -152,3 +158,24 @@ def test_seeds_stay_a_group_when_the_speed_drifts_and_other_sizes_are_pointed_ou
     assert "different speeds" not in capsys.readouterr().err
     assert len(compare([tmp_path / "s0", tmp_path / "s2"]).groups) == 2
     assert "different speeds" in capsys.readouterr().err
+
+
+PIECES = """
+import torch
+from annotated_transformer._memory import _resident_mib, keeping_memory, limit_kept_memory
+
+with keeping_memory():
+    before = _resident_mib()
+    blocks = [torch.ones(2**20) for _ in range(160)][::20]  # the few that stay pin the rest
+    kept = _resident_mib()
+    limit_kept_memory()
+    print(kept - before, _resident_mib() - before)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is tuned")
+def test_freed_memory_is_kept_but_not_without_limit():
+    plain = {name: value for name, value in os.environ.items() if name not in _TUNED_BY}
+    output = subprocess.check_output([sys.executable, "-c", PIECES], env=plain)
+    kept, left = map(float, output.split())
+    assert kept > 600 and left < 100

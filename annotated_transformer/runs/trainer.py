@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from .._memory import keeping_memory
+from .._memory import keeping_memory, limit_kept_memory
 from .._progress import ProgressBar
 from ..errors import InputError, notify
 from ..model.transformer import evaluating
@@ -49,6 +49,7 @@ def validation_loss(
         for indices in ranks.share(batches.plan(0)):
             batch = batches.batch(indices, device)
             total, tokens = total + loss(model, batch, 0.0).item(), tokens + int(batch.ntokens)
+            limit_kept_memory()
     total, tokens = ranks.total(total, tokens)
     return total / tokens
 

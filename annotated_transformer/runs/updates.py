@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from .._memory import limit_kept_memory
 from .._random import random_state, set_random_state
 from ..errors import InputError, notify
 from ..model._parts import all_ours
@@ -171,6 +172,7 @@ class Updater:
                     loss = self.engine(batch)
                 self.scaler.scale(loss / (tokens / self.ranks.size)).backward()
             total += loss.item()
+            limit_kept_memory()
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
         return total
