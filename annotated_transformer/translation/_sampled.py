@@ -31,22 +31,22 @@ class SampledLoss:
     """`translation_loss`, estimated from about `size` tokens. `counts` says how common each is."""
 
     def __init__(self, counts: Tensor, size: int) -> None:
-        floor = counts.sum() / (9 * len(counts))  # a token that was never seen must be drawn too
+        floor = counts.sum() / (9 * len(counts))
         self.weights, self.size = (counts + floor).sqrt(), size
 
     def __call__(self, model: Any, batch: Batch, smoothing: float) -> Tensor:
         real = (batch.trg_y.flatten() != PAD).nonzero().flatten()
         answers = batch.trg_y.flatten()[real]
         needed = nn.functional.pad(answers, (1, 0), value=PAD).unique()
-        step = math.ceil(self.size / 4)  # few different sizes mean few different kernels
+        step = math.ceil(self.size / 4)  # torch is quicker with shapes that it has met
         size = max(self.size, step * math.ceil(1.5 * len(needed) / step))
         whole = LabelSmoothing(len(self.weights), PAD, smoothing)
         if size >= whole.size or not _has_closed_form(model.generator, whole):
-            return translation_loss(model, batch, smoothing)  # a generator of your own is run whole
+            return translation_loss(model, batch, smoothing)
         tokens, chances = draw_tokens(self.weights.to(needed.device), needed, size)
         proj, criterion = model.generator.proj, LabelSmoothing(size, PAD, smoothing)
         weight, bias = proj.weight.index_select(0, tokens), proj.bias[tokens] - chances.log()
         hidden = _hidden(model, batch).flatten(0, 1).index_select(0, real)
         return _closed_form_loss(
-            hidden, weight, bias, torch.searchsorted(tokens, answers), criterion, 512
+            hidden, weight, bias, torch.searchsorted(tokens, answers), criterion, chunk_size=512
         )
