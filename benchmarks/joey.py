@@ -1,6 +1,6 @@
 """Trains JoeyNMT on Multi30k and scores it after set amounts of training time.
 
-Runs in JoeyNMT's own environment, from bleu.py. It gets the `cpu` preset's sizes and vocabulary,
+Runs in JoeyNMT's own environment, from bleu.py. It gets the `cpu` preset's width and vocabulary,
 and a warm-up and rate that suit a short Adam run. One run serves all the times, since its schedule
 does not depend on the budget.
 """

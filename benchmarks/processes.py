@@ -18,6 +18,10 @@ from annotated_transformer.runs.processes import joined
 from annotated_transformer.runs.trainer import Trainer
 
 STEPS, ROUNDS = 40, 3
+SIZES = {  # fixed, so that every launch trains the same model whatever its speed
+    "layers": 3, "decoder_layers": 2, "d_model": 128, "d_ff": 384, "tie_embeddings": True,
+    "batch_tokens": 2048, "precision": "fp32",
+}  # fmt: skip
 LAUNCHES = {  # ranks, batches in each rank's update, threads in each rank
     "one rank": (1, 1, 1),
     "two ranks": (2, 1, 1),
@@ -30,7 +34,7 @@ def work(data: str, accumulate: int) -> None:
     corpus, ends = load_corpus(corpus.train, valid=corpus.valid[:2]), []
     with joined(torch.device("cpu")) as ranks, tempfile.TemporaryDirectory() as folder:
         assert ranks.size == int(os.environ["WORLD_SIZE"])
-        job = ranks.from_first(lambda: make_job(corpus, minutes=10, short_batches=0))
+        job = ranks.from_first(lambda: make_job(corpus, steps=1700, short_batches=0, **SIZES))
         recipe = replace(
             job.recipe, minutes=None, steps=STEPS, validate_every=STEPS, accumulate=accumulate
         )
