@@ -11,12 +11,11 @@ import json
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib.util import find_spec
 from typing import Any, ClassVar, Self
 
 import sentencepiece
 
+from ._languages import spacy_name, spacy_rules
 from ..errors import InputError
 
 PAD, START, END, UNKNOWN = range(4)
@@ -62,6 +61,7 @@ class _ListedTokenizer(Tokenizer):
     def __init__(self, saved: bytes) -> None:
         super().__init__(saved)
         tokens = json.loads(saved)
+        tokens = tokens.get("tokens") if isinstance(tokens, dict) else tokens
         if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
             raise ValueError("not a list of strings")
         self.pieces = _MARKS + tokens
@@ -72,6 +72,9 @@ class _ListedTokenizer(Tokenizer):
     @staticmethod
     @abstractmethod
     def split(text: str, language: str) -> list[str]: ...
+
+    def _split(self, text: str, language: str) -> list[str]:
+        return self.split(text, language)
 
     @classmethod
     def learn(cls, texts: Mapping[str, Sequence[str]], size: int) -> Self:
@@ -86,7 +89,7 @@ class _ListedTokenizer(Tokenizer):
 
     def encode(self, texts: Sequence[str], language: str) -> list[list[int]]:
         return [
-            [self._ids.get(token, UNKNOWN) for token in self.split(text, language)]
+            [self._ids.get(token, UNKNOWN) for token in self._split(text, language)]
             for text in texts
         ]
 
@@ -104,32 +107,28 @@ class CharTokenizer(_ListedTokenizer):
         return list(text)
 
 # %% ../../nbs/05_translation/02_tokenizers.ipynb #2539c3fa
-@cache
-def _spacy_rules(language: str) -> Any:
-    import spacy
-
-    code = language.lower()
-    known = code.isalpha() and len(code) in (2, 3) and find_spec(f"spacy.lang.{code}")
-    try:
-        return spacy.blank(code if known else "xx").tokenizer
-    except ImportError as error:
-        raise InputError(
-            f"spaCy cannot split {language} here: {error} Or use --tokenizer bpe."
-        ) from error
-
-
 class WordTokenizer(_ListedTokenizer):
     """Words as spaCy splits them, each keeping the space before it."""
 
     kind = "spacy"
 
     @staticmethod
-    def split(text: str, language: str) -> list[str]:
+    def split(text: str, language: str, *, bare: bool = False) -> list[str]:
         words, space = [], " "
-        for token in _spacy_rules(language)(text):
+        for token in spacy_rules(spacy_name(language, bare))(text):
             words.append(space + token.text)
             space = token.whitespace_
         return words
+
+    @classmethod
+    def learn(cls, texts: Mapping[str, Sequence[str]], size: int) -> Self:
+        learnt = super().learn(texts, size)
+        if all(spacy_name(language) == spacy_name(language, bare=True) for language in texts):
+            return learnt
+        return cls(b'{"tokens": %b}' % learnt.saved)  # a plain list would mean bare language codes
+
+    def _split(self, text: str, language: str) -> list[str]:
+        return self.split(text, language, bare=not self.saved.startswith(b"{"))
 
 # %% ../../nbs/05_translation/02_tokenizers.ipynb #5a85332a
 # sentencepiece writes a space as U+2581, so a real U+2581 travels as a Unicode noncharacter.
