@@ -73,12 +73,14 @@ def _extend(
 
 # %% ../../nbs/04_decoding/03_beam_search.ipynb #8d9a2430
 class _Beams:
-    """The live hypotheses of the unfinished sentences, and each sentence's best finished one."""
+    """The live hypotheses of the unfinished sentences, and each sentence's `n` best finished ones."""
 
-    def __init__(self, limits: Tensor, beam: int, alpha: float, start: int, end: int) -> None:
+    def __init__(
+        self, limits: Tensor, beam: int, alpha: float, start: int, end: int, n: int
+    ) -> None:
         count, device = len(limits), limits.device
         self.beam, self.alpha, self.end, self.limits = beam, alpha, end, limits
-        self.best = [Hypothesis([], -math.inf) for _ in range(count)]
+        self.best = [[Hypothesis([], -math.inf)] * n for _ in range(count)]
         self.sentences = torch.arange(count, device=device)  # places in the original batch
         self.places = torch.full((count,), beam, device=device)  # how many may still finish
         self.scores = torch.zeros(count, 1, device=device)  # (sentences, width)
@@ -93,20 +95,19 @@ class _Beams:
         length = self.tokens.size(1) - 1
         ended = ((tokens == self.end) | (self.limits[:, None] <= length)) & scores.isfinite()
         for row, rank in ended.nonzero().tolist():
-            sentence = int(self.sentences[row])
+            best = self.best[int(self.sentences[row])]
             score = float(scores[row, rank] / _penalty(length, self.alpha))
-            if score > self.best[sentence].score:
-                self.best[sentence] = Hypothesis(
-                    self.tokens[row * len(ranks) + rank, 1:].tolist(), score
-                )
+            if score > best[-1].score:
+                best[-1] = Hypothesis(self.tokens[row * len(ranks) + rank, 1:].tolist(), score)
+                best.sort(key=lambda hypothesis: -hypothesis.score)
         self.places -= ended.sum(dim=1)
         self.scores = scores.masked_fill(ended, -math.inf)
         return parents
 
     def drop_finished(self) -> Tensor:
-        """Keep the sentences whose best hypothesis can still be beaten, and return their rows."""
+        """Keep the sentences whose finished hypotheses can still be beaten, and return their rows."""
         hope = self.scores.amax(dim=1) / _penalty(self.limits, self.alpha)
-        best = hope.new_tensor([self.best[i].score for i in self.sentences.tolist()])
+        best = hope.new_tensor([self.best[i][-1].score for i in self.sentences.tolist()])
         keep = (hope > best).nonzero().flatten()
         self.tokens = self.tokens.unflatten(0, self.scores.shape)[keep].flatten(0, 1)
         self.sentences, self.limits = self.sentences[keep], self.limits[keep]
@@ -114,6 +115,26 @@ class _Beams:
         return keep
 
 # %% ../../nbs/04_decoding/03_beam_search.ipynb #51826826
+def _n_best(
+    model: EncoderDecoder, src: Tensor, src_mask: Tensor, max_len: int | Tensor, start_symbol: int,
+    end_symbol: int, beam: int, length_penalty: float, forbidden: Sequence[int], n: int,
+) -> list[list[Hypothesis]]:  # fmt: skip
+    limits = torch.as_tensor(max_len, device=src.device).expand(len(src)) - 1
+    if beam < 1 or not length_penalty >= 0 or (limits < 1).any():
+        raise InputError("Beam search needs beam >= 1, length_penalty >= 0 and max_len >= 2.")
+    beams = _Beams(limits, beam, length_penalty, start_symbol, end_symbol, n)
+    with evaluating(model), without_gradients(model):
+        steps = decoding_steps(model, src, src_mask)  # encodes the source, and holds the cache
+        scorer = Scorer(model, beam)
+        while len(beams.sentences):
+            hidden, alive = steps.newest(beams.tokens), beams.scores.isfinite()
+            # No parent can place more than `beam` children.
+            parents = beams.grow(*_best_tokens(scorer, hidden, alive, beam, forbidden))
+            keep = beams.drop_finished()
+            steps.select(parents[keep].flatten(), keep)
+    return [best[:1] + [h for h in best[1:] if h.tokens] for best in beams.best]
+
+
 def beam_search(
     model: EncoderDecoder,
     src: Tensor,
@@ -127,17 +148,16 @@ def beam_search(
     forbidden: Sequence[int] = (),
 ) -> list[Hypothesis]:
     """The best translation found for each row of `src`, using no id in `forbidden`."""
-    limits = torch.as_tensor(max_len, device=src.device).expand(len(src)) - 1
-    if beam < 1 or not length_penalty >= 0 or (limits < 1).any():
-        raise InputError("Beam search needs beam >= 1, length_penalty >= 0 and max_len >= 2.")
-    beams = _Beams(limits, beam, length_penalty, start_symbol, end_symbol)
-    with evaluating(model), without_gradients(model):
-        steps = decoding_steps(model, src, src_mask)  # encodes the source, and holds the cache
-        scorer = Scorer(model, beam)
-        while len(beams.sentences):
-            hidden, alive = steps.newest(beams.tokens), beams.scores.isfinite()
-            # No parent can place more than `beam` children.
-            parents = beams.grow(*_best_tokens(scorer, hidden, alive, beam, forbidden))
-            keep = beams.drop_finished()
-            steps.select(parents[keep].flatten(), keep)
-    return beams.best
+    found = _n_best(
+        model,
+        src,
+        src_mask,
+        max_len,
+        start_symbol,
+        end_symbol,
+        beam,
+        length_penalty,
+        forbidden,
+        n=1,
+    )
+    return [best for [best] in found]
