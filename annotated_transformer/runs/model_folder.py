@@ -170,7 +170,7 @@ class ModelFolder:
         """Write the configuration, with any `extra` entries, and then the tokenizer."""
         tokenizer, task = description.tokenizer, description.task
         config = {
-            "format_version": _FORMAT_VERSION, "task": task, "normalisation": _TASKS[task][2],
+            "format_version": _FORMAT_VERSION, "task": task, "normalisation": _TASKS[task][2] + ", plain typography" * getattr(description.text, "plain_typography", False),
             "model": asdict(description.architecture), "build": description.build, "own_parts": description.own_parts,
             "tokenizer": tokenizer.kind, "tokenizer_sha256": hashlib.sha256(tokenizer.saved).hexdigest(),
             "text": asdict(description.text), **extra,

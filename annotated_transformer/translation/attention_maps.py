@@ -17,11 +17,12 @@ from torch import Tensor
 from .._plots import figure, heatmap
 from ..data._text import normalise
 from ..data.tokenizers import END, START
-from ..errors import InputError
+from ..errors import InputError, notify
 from ..model._parts import unwrapped
 from ..model.attention import record_attention
 from ..model.masks import subsequent_mask
 from ..model.transformer import evaluating
+from ._lines import masked_sentences
 from .translator import Translator
 
 if TYPE_CHECKING:
@@ -122,9 +123,17 @@ def _recorded(model: Any, src: Tensor, tgt: Tensor) -> dict[str, Tensor]:
 def attention_maps(translator: Translator, text: str, *, beam: int = 5) -> AttentionMaps:
     """Translate `text`, then replay the translation with every head's weights recorded."""
     model = unwrapped(translator.model)
-    [ids], limit = translator.encode([text]), min(translator.text.max_source_length, _MOST_TOKENS)
+    [sentence] = masked_sentences(text, translator.text, split=False)
+    [ids], limit = (
+        translator.encode([sentence.text]),
+        min(translator.text.max_source_length, _MOST_TOKENS),
+    )
     if not 0 < len(ids) <= limit:
         raise InputError(f"The text has {len(ids)} tokens. Give a sentence of 1 to {limit}.")
+    if len(masked_sentences(text, translator.text, split=None)) > 1:
+        notify(
+            "The text has several sentences. They are read as one here, so the model may drop some."
+        )
     source, target = [*ids, END], [START, *translator.search([ids], beam)[0]]
     if len(target) - 2 > _MOST_TOKENS:
         raise InputError(
@@ -137,5 +146,8 @@ def attention_maps(translator: Translator, text: str, *, beam: int = 5) -> Atten
     pieces = translator.tokenizer.pieces
     labels = [[pieces[i].strip("▁ ") or "▁" for i in row] for row in (source, target)]
     return AttentionMaps(
-        labels[0], labels[1], normalise(translator.tokenizer.decode(target)), weights
+        labels[0],
+        labels[1],
+        normalise(sentence.restore(translator.tokenizer.decode(target))),
+        weights,
     )

@@ -9,12 +9,32 @@ __all__ = ['Score', 'score', 'evaluate']
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import regex
+
 from .._progress import ProgressBar
+from ..data._languages import CHINESE, language_code
 from ..data._text import Pair
 from ..errors import InputError, notify
 from .translator import Translator
 
 # %% ../../nbs/05_translation/05_scoring.ipynb #08e00b67
+_UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+)
+
+
+def _splitter(language: str, references: Sequence[str]) -> str:
+    """sacreBLEU's tokenizer. Where spaces do not mark off single words, it counts characters."""
+    if (code := language_code(language)) in CHINESE:
+        return "zh"
+    text = "".join(references)  # it tells us when the name does not, as with a column "target"
+    return (
+        "char"
+        if code in ("ja", "ko", "th") or len(_UNSPACED.findall(text)) > len(text) / 2
+        else "13a"
+    )
+
+
 class Score(NamedTuple):
     bleu: float
     chrf: float
@@ -39,9 +59,7 @@ def score(
         raise InputError(
             f"Cannot score {len(translations)} translations against {len(references)} references."
         )
-    splitter = {"zh": "zh", "ja": "char", "th": "char"}.get(
-        language.partition("-")[0], "13a"
-    )  # these use no spaces
+    splitter = _splitter(language, references)
     bleu, chrf = BLEU(lowercase=lowercase, force=True, tokenize=splitter), CHRF(lowercase=lowercase)
     scores = [metric.corpus_score(translations, [references]).score for metric in (bleu, chrf)]
     return Score(scores[0], scores[1], str(bleu.get_signature()), len(references))
@@ -53,6 +71,7 @@ def evaluate(
     *,
     beam: int = 5,
     length_penalty: float | None = None,
+    split_sentences: bool | None = None,
 ) -> Score:
     """Translate every source and score the result. A lowercased model is scored without case."""
     translations: list[str] = []
@@ -66,6 +85,7 @@ def evaluate(
                 block,
                 beam,
                 length_penalty=length_penalty,
+                split_sentences=split_sentences,
                 on_warning=lambda _, note: notes.append(note),
             )
             bar.update(sum(map(len, block)) / characters)

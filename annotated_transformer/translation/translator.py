@@ -7,20 +7,26 @@ __all__ = ['TextSettings', 'Translator']
 
 # %% ../../nbs/05_translation/04_translator.ipynb #12059c99
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, overload
 
 import torch
 
 from .._settings import option
 from ..data._text import normalise
+from ..data._typography import plain, visible
 from ..data.batching import pad_rows, padded_size, pooled_batches
 from ..data.tokenizers import END, PAD, START, Tokenizer
-from ..decoding.beam_search import beam_search
+from ..decoding.beam_search import Hypothesis, _n_best
 from ..errors import InputError
 from ..model.transformer import EncoderDecoder
 from ..runs._options import Architecture, Casing
 from ..runs._saving import Saveable
+from ._alternatives import alternatives, scored
+from ._lines import read_lines, strings
+from .doubt import Translation
 
 # %% ../../nbs/05_translation/04_translator.ipynb #ca38a28e
 @dataclass(frozen=True, kw_only=True)
@@ -34,32 +40,36 @@ class TextSettings(Casing):
     length_ratio: float = option(2.0, gt=0)  # a translation may be so many sources long, plus 10
     length_penalty: float = option(1.0, "The saved model's default for beam search.", ge=0)
     synthetic: bool = option(False)
+    plain_typography: bool = option(
+        False, "Drop invisible characters, and read all quotes as straight."
+    )
+    split_sentences: bool = option(False, "Translate a line's sentences one by one.")
+    protect: bool = option(False, "Carry web addresses, mail addresses and emoji over unchanged.")
 
-# %% ../../nbs/05_translation/04_translator.ipynb #27314afd
-def _parts(ids: list[int], limit: int, pieces: Sequence[str]) -> Iterator[list[int]]:
-    """Split `ids` into runs of at most `limit`: at a sentence's end if possible, else a word's."""
+    def _source(self, text: str) -> str:
+        return normalise(plain(text) if self.plain_typography else text, lowercase=self.lowercase)
 
-    def quality(cut: int) -> tuple[bool, bool, bool, int]:
-        before, between_words = pieces[ids[cut - 1]], pieces[ids[cut]][:1] in "▁ "
-        return between_words, before.endswith(tuple(".!?")), before.endswith(tuple(",;:")), cut
+    def _target(self, text: str) -> str:
+        return normalise(visible(text) if self.plain_typography else text, lowercase=self.lowercase)
 
-    start = 0
-    while len(ids) - start > limit:
-        cut = max(range(start + limit // 4 + 1, start + limit + 1), key=quality)
-        yield ids[start:cut]
-        start = cut
-    if ids:
-        yield ids[start:]
-
-
+# %% ../../nbs/05_translation/04_translator.ipynb #8a7974b0
 def _warn(index: int, message: str) -> None:
     warnings.warn(f"Text {index + 1} {message}", stacklevel=3)
 
-# %% ../../nbs/05_translation/04_translator.ipynb #8a7974b0
+
 def _search(
-    model: EncoderDecoder, sources: Sequence[list[int]], text: TextSettings, beam: int, alpha: float
-) -> list[list[int]]:
-    device, outputs = next(model.parameters()).device, dict[int, list[int]]()
+    model: EncoderDecoder,
+    sources: Sequence[list[int]],
+    text: TextSettings,
+    beam: int,
+    alpha: float | None,
+    n: int = 1,
+) -> list[list[Hypothesis]]:
+    """The `n` best hypotheses for each source."""
+    if not 1 <= beam <= 1000:
+        raise InputError(f"The beam must be from 1 to 1000, not {beam}.")
+    alpha = text.length_penalty if alpha is None else alpha
+    device, outputs = next(model.parameters()).device, dict[int, list[Hypothesis]]()
     lengths = [len(source) + 1 for source in sources]
     batches = pooled_batches(
         range(len(sources)),
@@ -72,18 +82,9 @@ def _search(
         src = pad_rows([[*sources[i], END] for i in indices]).to(device)
         limits = torch.tensor([lengths[i] * text.length_ratio + 10 for i in indices])
         max_len = limits.clamp(max=text.max_target_length).long() + 2
-        found = beam_search(
-            model,
-            src,
-            (src != PAD).unsqueeze(1),
-            max_len,
-            START,
-            END,
-            beam=beam,
-            length_penalty=alpha,
-            forbidden=(PAD, START),
-        )
-        outputs |= {index: best.tokens for index, best in zip(indices, found, strict=True)}
+        mask = (src != PAD).unsqueeze(1)
+        found = _n_best(model, src, mask, max_len, START, END, beam, alpha, (PAD, START), n)
+        outputs.update(zip(indices, found, strict=True))
     return [outputs[index] for index in range(len(sources))]
 
 # %% ../../nbs/05_translation/04_translator.ipynb #58dd4fe1
@@ -100,45 +101,60 @@ class Translator(Saveable):
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Source ids for raw texts, normalised as the training data was."""
-        clean = [normalise(text, lowercase=self.text.lowercase) for text in texts]
-        return self.tokenizer.encode(clean, self.text.src)
+        return self.tokenizer.encode([self.text._source(text) for text in texts], self.text.src)
 
     def search(
         self, sources: Sequence[list[int]], beam: int = 5, length_penalty: float | None = None
     ) -> list[list[int]]:
         """The target ids for each list of source ids, decoded in batches of similar length."""
-        if not 1 <= beam <= 1000:
-            raise InputError(f"The beam must be from 1 to 1000, not {beam}.")
-        alpha = self.text.length_penalty if length_penalty is None else length_penalty
-        return _search(self.model, sources, self.text, beam, alpha)
+        return [
+            best.tokens for [best] in _search(self.model, sources, self.text, beam, length_penalty)
+        ]
 
-    def translate(
+    @overload
+    def translate(self, texts: Iterable[str], beam: int = 5, *, n_best: None = None, **options: Any) -> list[str]: ...  # fmt: skip
+    @overload
+    def translate(self, texts: Iterable[str], beam: int = 5, *, n_best: int, **options: Any) -> list[list[Translation]]: ...  # fmt: skip
+    def translate(  # type: ignore[misc]
         self,
         texts: Iterable[str],
         beam: int = 5,
         *,
         length_penalty: float | None = None,
         on_warning: Callable[[int, str], None] = _warn,  # gets a text's index and a message
-    ) -> list[str]:
-        """One line of text for each text, in order. A blank text gives an empty line."""
-        texts = texts if isinstance(texts, str) else list(texts)
-        if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
-            raise InputError(
-                "translate takes a list of strings. Put a single text in a list: [text]."
-            )
-        limit, owners, parts = self.text.max_source_length, list[int](), list[list[int]]()
-        for index, ids in enumerate(self.encode(texts)):
-            own = list(_parts(ids, limit, self.tokenizer.pieces))
-            if len(own) > 1:
-                on_warning(
-                    index,
-                    f"is too long ({len(ids)} tokens; the model learnt up to {limit}) and was translated in {len(own)} parts.",
-                )
-            owners += [index] * len(own)
-            parts += own
-        results: list[list[str]] = [[] for _ in texts]
-        for index, ids in zip(owners, self.search(parts, beam, length_penalty), strict=True):
-            if ids[-1:] != [END]:
-                on_warning(index, f"has a translation that was cut off at {len(ids)} tokens.")
-            results[index].append(self.tokenizer.decode(ids))
-        return [normalise(" ".join(result).replace("\0", "")) for result in results]
+        split_sentences: bool | None = None,  # None follows the model's settings
+        n_best: int | None = None,
+    ) -> list[str] | list[list[Translation]]:
+        """One line for each text, in order; with `n_best`, a list of `Translation`s. A blank text gives an empty line."""
+        if not (n_best is None or (isinstance(n_best, Integral) and 1 <= n_best <= 1000)):
+            raise InputError(f"n_best must be a whole number from 1 to 1000, not {n_best!r}.")
+        lines = read_lines(self, strings(texts, "translate"), split_sentences)
+        sources = [ids for line in lines for ids in line.sources]
+        if n_best is None:
+            found = [[Hypothesis(ids, 0.0)] for ids in self.search(sources, beam, length_penalty)]
+        else:
+            beam = max(beam, n_best) if beam > 0 else beam
+            found = _search(self.model, sources, self.text, beam, length_penalty, n=beam)
+        remaining = iter(found)
+        by_line = [[next(remaining) for _ in line.sources] for line in lines]
+        for index, (line, own) in enumerate(zip(lines, by_line, strict=True)):
+            for note in line.warnings(
+                [best.tokens for best, *_ in own], self.text.max_source_length
+            ):
+                on_warning(index, note)
+        if n_best is not None:
+            return alternatives(self, lines, by_line, n_best)
+        return [
+            line.written((best.tokens for [best] in own), self.tokenizer, self.text.tgt)
+            for line, own in zip(lines, by_line, strict=True)
+        ]
+
+    def score(
+        self, texts: Iterable[str], translations: Iterable[str], *,
+        length_penalty: float | None = None, split_sentences: bool | None = None,
+    ) -> list[Translation]:  # fmt: skip
+        """What the model makes of a translation that you give for each text."""
+        alpha = self.text.length_penalty if length_penalty is None else length_penalty
+        return scored(
+            self, strings(texts, "score"), strings(translations, "score"), alpha, split_sentences
+        )
