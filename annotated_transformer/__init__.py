@@ -3,6 +3,7 @@ __version__ = "0.1.0"
 from ._released import install as _install
 from .data.classic import MyIterator, batch_size_fn, rebatch
 from .data.corpus import Corpus, load_corpus
+from .data.mixing import mix
 from .decoding.averaging import average
 from .decoding.beam_search import beam_search
 from .decoding.greedy import data_gen, greedy_decode
@@ -37,6 +38,7 @@ from .training.epoch import run_epoch
 from .training.label_smoothing import LabelSmoothing
 from .training.loss_compute import SimpleLossCompute, simple_loss
 from .training.noam import NoamOpt, get_std_opt
+from .translation.doubt import Translation
 from .translation.loss import translation_loss
 from .translation.scoring import evaluate
 from .translation.translator import Translator
@@ -51,7 +53,7 @@ __all__ = [
     "LanguageModel", "Variant", "make_language_model", "make_model", "rebatch",
     "record_attention", "run_epoch", "simple_loss", "subsequent_mask", "train",
     "Architecture", "Event", "Job", "ModelFolder", "compare", "language_loss", "make_job",
-    "translation_loss",
+    "translation_loss", "Translation", "mix",
 ]
 
 _install()

@@ -143,6 +143,12 @@ class DataSettings(Settings):
     short_batches: int = option(0, "Extra batches of short pairs to start with.", ge=0)
     scored_tokens: int = option(0, "Train against a sample of so many tokens; 0 for all.", ge=0)
     max_pairs: int | None = option(None, "Train on a seeded sample of this many pairs.", gt=0)
+    swap: float = option(
+        0.0, "The share of pairs whose names and numbers are replaced.", ge=0, le=1
+    )
+    hurry: float = option(
+        0.0, "The share of sources without capitals; half as many lose the final stop.", ge=0, le=1
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

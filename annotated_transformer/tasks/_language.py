@@ -37,7 +37,7 @@ from ._task import Job, Task, fingerprint, seeded_model
 class LanguageOptions(Options):
     architecture: LanguageArchitecture
     text: WindowSettings
-    _without = ("decoder_layers", "short_batches", "scored_tokens", "max_pairs")
+    _without = ("decoder_layers", "short_batches", "scored_tokens", "max_pairs", "swap", "hurry")
 
 
 _SHARED = {

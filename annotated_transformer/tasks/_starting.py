@@ -50,6 +50,9 @@ def _fine_tuning(task: Task, saved: Description, given: Mapping[str, Any]) -> di
                 f"Cannot fine-tune with {name} = {given[name]!r}: the model has {fixed[name]!r}. Leave the option out."
             )
     defaults = asdict(saved.text) | {"short_batches": 0}
+    for name in ("split_sentences", "protect"):
+        if defaults.get(name):  # the new corpus may speak against them
+            del defaults[name]
     if given.get("preset") != "paper":
         defaults["lr"] = 0.002  # a short run's usual rate would wash out what the model knows
     declared = task.options.declared()

@@ -9,16 +9,23 @@ __all__ = ['TranslationTask']
 import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import compress, repeat
+from typing import Any, ClassVar
 
 import torch
 
-from ..data._text import Pair, normalise
+from ..data._epochs import DrawnBatches, Variation
+from ..data._sentences import are_paragraphs, are_prose
+from ..data._text import Pair
+from ..data._verbatim import are_common, are_copied, with_stand_ins
 from ..data.batching import Example, TokenBatches, encode_pairs
 from ..data.corpus import Corpus, load_corpus
-from ..data.tokenizers import UNKNOWN, Tokenizer, tokenizer_class
+from ..data.tokenizers import UNKNOWN, BpeTokenizer, Tokenizer, tokenizer_class
+from ..data.variation import hurried
 from ..errors import InputError, notify
 from ..runs._options import Build, Options
+from ..runs.trainer import Batches
 from ._task import Job, Task, fingerprint, seeded_model
 from ..translation._presets import TranslationOptions, preset
 from ..translation._sampled import SampledLoss
@@ -27,22 +34,42 @@ from ..translation.loss import translation_loss
 from ..translation.translator import TextSettings, Translator
 
 # %% ../../nbs/appendix/tasks/translation.ipynb #7e6e98bf
-def _cased(pairs: Sequence[Pair], text: TextSettings) -> Sequence[Pair]:
-    if not text.lowercase:
+def _sample(pairs: Sequence[Pair]) -> list[Pair]:
+    return [pairs[i] for i in random.Random(0).sample(range(len(pairs)), min(len(pairs), 2000))]
+
+
+def _for_prose(corpus: Corpus) -> dict[str, bool]:
+    """Whether a model of this corpus should split its input, and keep addresses from it."""
+    sources = [source for source, _ in _sample(corpus.train)]
+    return {
+        "split_sentences": are_prose(sources) and not are_paragraphs(sources, corpus.src),
+        "protect": are_prose(sources) and are_copied(_sample(corpus.train)),
+    }
+
+
+def _cleaned(pairs: Sequence[Pair], text: TextSettings) -> Sequence[Pair]:
+    if text.protect and are_common(_sample(pairs)):
+        pairs = [with_stand_ins(pair) for pair in pairs]
+    if not (text.lowercase or text.plain_typography):
         return pairs
-    return [(normalise(a, lowercase=True), normalise(b, lowercase=True)) for a, b in pairs]
+    return [(text._source(a), text._target(b)) for a, b in pairs]
 
 
-def _examples(
-    pairs: Sequence[Pair], split: str, tokenizer: Tokenizer, text: TextSettings
-) -> list[Example]:
-    """The encoded pairs that fit the length limits. The others are counted, never cut."""
-    encoded = encode_pairs(pairs, tokenizer, text.src, text.tgt)
-    kept = [
+def _encoded(
+    pairs: Sequence[Pair], tokenizer: Tokenizer, text: TextSettings
+) -> list[Example | None]:
+    """Each pair's ids, or None if it is past a length limit."""
+    return [
         (s, t)
-        for s, t in encoded
         if len(s) - 1 <= text.max_source_length and len(t) - 2 <= text.max_target_length
+        else None
+        for s, t in encode_pairs(pairs, tokenizer, text.src, text.tgt)
     ]
+
+
+def _fitting(encoded: Sequence[Example | None], split: str, text: TextSettings) -> list[Example]:
+    """The encoded pairs that fit the length limits. The others are counted, never cut."""
+    kept = list(filter(None, encoded))
     limits = f"{text.max_source_length} source or {text.max_target_length} target tokens"
     if not kept:
         raise InputError(
@@ -55,6 +82,24 @@ def _examples(
             f"Dropped {len(encoded) - len(kept):,} of {len(encoded):,} {split} pairs longer than {limits}."
         )
     return kept
+
+
+class _DigitTokenizer(BpeTokenizer):
+    """Ten tokens are enough to copy any number, and each gets much practice."""
+
+    spacing: ClassVar[dict[str, Any]] = {"split_digits": True}
+
+
+def _learnt(pairs: Sequence[Pair], options: Options, text: TextSettings) -> Tokenizer:
+    data, rng = options.data, random.Random(options.recipe.seed)
+    sides = {
+        text.src: [hurried(a, data.hurry, rng) for a, _ in pairs],
+        text.tgt: [b for _, b in pairs],
+    }
+    by_digit = data.swap and data.tokenizer == "bpe"
+    return (_DigitTokenizer if by_digit else tokenizer_class(data.tokenizer)).learn(
+        sides, data.vocab_size
+    )
 
 
 def _length_ratio(examples: Sequence[Example]) -> float:
@@ -84,14 +129,18 @@ class TranslationTask(Task):
             raise InputError(
                 "The corpus is too small to hold out validation pairs. Add pairs, or give --valid."
             )
+        self.weights: Sequence[float] = getattr(corpus, "weights", ())
         self.data = fingerprint(
-            [corpus.src, corpus.tgt, len(corpus.train), *corpus.train, *corpus.valid]
+            [corpus.src, corpus.tgt, len(corpus.train), *corpus.train, *corpus.valid, *self.weights]
         )
 
     def resolve(self, given: Mapping[str, Any], devices: Sequence[torch.device] = ()) -> Options:
         pairs = self.corpus.train
         used = min(len(pairs), given.get("max_pairs", len(pairs)))
-        tokens = used * sum(len(target) for _, target in pairs) / len(pairs) / 3.8
+        weighted = zip(pairs, self.weights or repeat(1), strict=False)
+        tokens = (
+            used * sum(weight * len(target) for (_, target), weight in weighted) / len(pairs) / 3.8
+        )
         # Text that is all lower case teaches nothing about capitals, so raw input must lose them too.
         lowercase = all(text == text.lower() for pair in pairs for text in pair)
 
@@ -101,26 +150,24 @@ class TranslationTask(Task):
             return len(devices) * tokens_a_minute(trial, devices[0])
 
         values = preset(given, tokens, speed) if devices else preset(given, tokens)
-        return self.options.choose(values | {"lowercase": lowercase}, given)
+        return self.options.choose(
+            values | {"lowercase": lowercase, "plain_typography": True, **_for_prose(self.corpus)},
+            given,
+        )
 
     def job(self, options: Options, tokenizer: Tokenizer | None, build: Build | None) -> Job:
-        corpus, pairs, data, seed = (
-            self.corpus,
-            self.corpus.train,
-            options.data,
-            options.recipe.seed,
-        )
+        corpus, data, seed = self.corpus, options.data, options.recipe.seed
         text = replace(options.text, src=corpus.src, tgt=corpus.tgt, synthetic=corpus.synthetic)
         notify(repr(corpus))
-        if data.max_pairs and data.max_pairs < len(pairs):
-            pairs = random.Random(seed).sample(list(pairs), data.max_pairs)
-            notify(f"Using a random {len(pairs):,} of the {len(corpus.train):,} training pairs.")
-        pairs = _cased(pairs, text)
-        if tokenizer is None:
-            sides = {text.src: [a for a, _ in pairs], text.tgt: [b for _, b in pairs]}
-            tokenizer = tokenizer_class(data.tokenizer).learn(sides, data.vocab_size)
-        training = _examples(pairs, "training", tokenizer, text)
-        validation = _examples(_cased(corpus.valid, text), "validation", tokenizer, text)
+        chosen: Sequence[int] = range(len(corpus.train))
+        if data.max_pairs and data.max_pairs < len(chosen):
+            chosen = random.Random(seed).sample(chosen, data.max_pairs)
+            notify(f"Using a random {len(chosen):,} of the {len(corpus.train):,} training pairs.")
+        pairs = _cleaned([corpus.train[i] for i in chosen], text)
+        tokenizer = tokenizer or _learnt(pairs, options, text)
+        encode = partial(_encoded, tokenizer=tokenizer, text=text)
+        training = _fitting(encoded := encode(pairs), "training", text)
+        validation = _fitting(encode(_cleaned(corpus.valid, text)), "validation", text)
         text = replace(text, length_ratio=_length_ratio(training))
         description, model = seeded_model("translate", options, tokenizer, text, build)
         targets = torch.tensor([i for _, target in training for i in target[1:]])
@@ -128,10 +175,22 @@ class TranslationTask(Task):
         if data.preset == "cpu":
             _start_from_word_counts(model, counts)
         objective = SampledLoss(counts, data.scored_tokens) if data.scored_tokens else None
-        train = TokenBatches(
-            training, data.batch_tokens, seed=seed, short_batches=data.short_batches
-        )
+        order = {"seed": seed, "short_batches": data.short_batches}
+        train: Batches
+        if self.weights or data.swap or data.hurry:
+            weights = [self.weights[i] if self.weights else 1 for i in compress(chosen, encoded)]
+            pairs, vary = list(compress(pairs, encoded)), Variation(pairs, data.swap, data.hurry)
+            train = DrawnBatches(pairs, weights, vary, encode, data.batch_tokens, **order)
+        else:
+            train = TokenBatches(training, data.batch_tokens, **order)
         valid = TokenBatches(validation, data.batch_tokens, seed=None)
         return Job(
-            description, model, translation_loss, train, valid, options.recipe, self.data, objective
+            description,
+            model,
+            translation_loss,
+            train,
+            valid,
+            options.recipe,
+            self.data,
+            objective,
         )

@@ -7,7 +7,7 @@ __all__ = ['train', 'make_job']
 
 # %% ../../nbs/appendix/tasks/training.ipynb #af2620f9
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
@@ -15,6 +15,8 @@ from typing import Any, Literal, overload
 
 import torch
 
+from ..data.corpus import Corpus
+from ..data.mixing import mix
 from ..errors import InputError, notify, speaks
 from ..language.generate import LanguageModel
 from ..model._state import sample_of, weights_of
@@ -41,6 +43,13 @@ def _checked(task: str, options: dict[str, Any]) -> dict[str, Any]:
     if task not in _TASKS:
         raise InputError(f"There is no task {task!r}. Choose translate or lm.")
     return _TASKS[task].options.check(task, options)
+
+
+def _task_for(task: str, corpus: Any, weights: Sequence[float] | None) -> Any:
+    several = isinstance(corpus, list | tuple) and any(isinstance(c, Corpus) for c in corpus[:2])
+    if task == "lm" and (several or weights is not None):
+        raise InputError("A language model learns one text, without weights. Join the files.")
+    return _TASKS[task](mix(corpus, weights) if several or weights is not None else corpus)
 
 
 def _check_loadable(description: Description, build: Build, event: Event) -> None:
@@ -107,7 +116,7 @@ def train(corpus: Any, out: _Folder, preset: str | None = None, minutes: float |
 @overload
 def train(corpus: Any, out: _Folder, preset: str | None = None, minutes: float | None = None, *, task: Literal["lm"], **options: Any) -> LanguageModel: ...  # fmt: skip
 def train(
-    corpus: Any,  # pairs to translate, or for the task lm the path of a text file
+    corpus: Any,  # pairs, or a list of corpora, or for the task lm the path of a text file
     out: _Folder,
     preset: str | None = None,
     minutes: float | None = None,
@@ -120,6 +129,7 @@ def train(
     build: Build | None = None,
     loss: Loss | None = None,
     callbacks: Iterable[Callback] | None = None,
+    weights: Sequence[float] | None = None,  # for a list of corpora
     **options: Any,
 ) -> Translator | LanguageModel:
     """Train in the folder `out`, and return the model that did best on validation."""
@@ -129,11 +139,11 @@ def train(
         raise InputError(
             "Give loss a function (model, batch, smoothing), and callbacks a list of functions (event)."
         )
-    kind, data = _TASKS[task].result, cache(lambda: _TASKS[task](corpus))
+    kind, data = _TASKS[task].result, cache(lambda: _task_for(task, corpus, weights))
     asked = Request(
         given, resume, overwrite, None if init_from is None else ModelFolder(init_from), build, loss
     )
-    saved, weights = _run_task(
+    saved, tensors = _run_task(
         data,
         out,
         asked,
@@ -141,7 +151,7 @@ def train(
         listeners,
         lambda folder: (data().describe(folder), folder.weights()),
     )
-    best = kind._from(saved, weights, build)
+    best = kind._from(saved, tensors, build)
     if task == "lm" and speaks():
         best.model.to(pick_device(device))
         for name, text in zip(("Validation", "Test"), data().texts[1:], strict=True):
@@ -157,9 +167,10 @@ def make_job(
     task: str = "translate",
     tokenizer_from: _Folder | None = None,
     build: Build | None = None,
+    weights: Sequence[float] | None = None,
     **options: Any,
 ) -> Job:
     """What `train` would train, for another engine. `tokenizer_from` is the folder of a run that goes on."""
-    given, data = _checked(task, options), _TASKS[task](corpus)
+    given, data = _checked(task, options), _task_for(task, corpus, weights)
     saved = None if tokenizer_from is None else data.describe(ModelFolder(tokenizer_from))
     return data.job(data.resolve(given), saved and saved.tokenizer, build)
