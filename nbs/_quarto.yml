@@ -59,6 +59,8 @@ website:
           - 05_translation/06_iwslt.ipynb
           - 05_translation/07_classic_route.ipynb
           - 05_translation/08_attention_maps.ipynb
+          - 05_translation/09_varying.ipynb
+          - 05_translation/10_doubt.ipynb
       - section: Experiments
         contents:
           - 06_experiments/01_your_own_idea.ipynb
@@ -128,11 +130,17 @@ website:
               - appendix/data/classic.ipynb
               - appendix/data/corpus.ipynb
               - appendix/data/downloads.ipynb
+              - appendix/data/epochs.ipynb
               - appendix/data/iwslt.ipynb
+              - appendix/data/languages.ipynb
+              - appendix/data/mixing.ipynb
               - appendix/data/report.ipynb
+              - appendix/data/sentences.ipynb
               - appendix/data/sources.ipynb
               - appendix/data/tables.ipynb
               - appendix/data/text.ipynb
+              - appendix/data/typography.ipynb
+              - appendix/data/verbatim.ipynb
           - section: long
             contents:
               - appendix/long/variants.ipynb
@@ -145,8 +153,10 @@ website:
               - appendix/runs/updates.ipynb
           - section: translation
             contents:
+              - appendix/translation/alternatives.ipynb
               - appendix/translation/explorer.ipynb
               - appendix/translation/export.ipynb
+              - appendix/translation/lines.ipynb
               - appendix/translation/loss.ipynb
               - appendix/translation/presets.ipynb
               - appendix/translation/speed.ipynb
@@ -167,6 +177,7 @@ website:
               - appendix/cli/commands.ipynb
               - appendix/cli/options.ipynb
               - appendix/cli/training.ipynb
+              - appendix/cli/translating.ipynb
           - section: compat
             contents:
               - appendix/compat/command.ipynb

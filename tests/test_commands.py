@@ -209,3 +209,42 @@ def test_running_out_of_memory_is_one_line(command, monkeypatch):
     monkeypatch.setattr(Translator, "search", lambda *_: torch.empty(2**50))
     status, _, errors = command("translate", "--model", TOY, stdin=b"Hund\n")
     assert status == 1 and errors.count("\n") == 1 and "out of memory" in errors
+
+
+def test_train_mixes_corpora_and_resumes_with_the_same_ones(command, corpus, tmp_path):
+    write_pairs(tmp_path / "a", corpus.train[:30])
+    write_pairs(tmp_path / "b", corpus.train[30:])
+    write_pairs(tmp_path / "held", corpus.train[:4])
+    data = ["--data", "a", "--data", "b", "--valid", "held", "--out", "run"]
+    weights = ["--weight", 1, "--weight", 2.5]
+    status, _, errors = command(
+        "train", *data, *weights, "--steps", 2, "--hurry", 0.2, *flags(SMALL)
+    )
+    assert status == 0 and "26 training pairs of weight 1; 4 left out" in errors
+    assert "56 training, 4 validation" in errors
+    assert command("train", *data, *weights, "--resume")[0] == 0
+    assert "2 corpora and 1 weights" in command("train", *data, "--weight", 2)[2]
+    assert "one text" in command("train", *data, "--task", "lm")[2]
+
+
+def test_translate_lists_and_scores_translations(command, tmp_path):
+    lines, toy = (
+        f"{SENTENCE}\n\n{SENTENCE} {SENTENCE}\n".encode(),
+        ["translate", "--model", TOY, "--split-sentences"],
+    )
+    assert command(*toy, stdin=lines)[1] == f"{TRANSLATION}\n\n{TRANSLATION} {TRANSLATION}\n"
+    rows = [row.split("\t") for row in command(*toy, "--n-best", 2, stdin=lines)[1].splitlines()]
+    assert [row[0] for row in rows] == ["1", "1", "2", "3", "3"] and rows[0][2] == TRANSLATION
+    first, blank, _ = map(
+        json.loads, command(*toy, "--n-best", 2, "--json", stdin=lines)[1].splitlines()
+    )
+    best, second = first["translations"]
+    assert (first["source"], best["text"], blank["line"]) == (SENTENCE, TRANSLATION, 2)
+    assert (
+        best["score"] > second["score"] and len(best["tokens"]) == len(best["probabilities"]) == 7
+    )
+    (tmp_path / "given").write_text(f"{TRANSLATION}\r\n\r\n", encoding="utf-16")
+    assert (
+        command(*toy, "--score", "given", stdin=SENTENCE.encode())[1] == "\t".join(rows[0]) + "\n"
+    )
+    assert "3 texts and 2 translations" in command(*toy, "--score", "given", stdin=lines)[2]

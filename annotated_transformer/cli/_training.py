@@ -7,16 +7,17 @@ __all__ = ['DECLARED', 'BY_PRESET', 'train_command']
 
 # %% ../../nbs/appendix/cli/training.ipynb #84f1d79a
 import inspect
-from dataclasses import Field
+from dataclasses import Field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
 
 from typer import Option
 
 from .._settings import allowed
-from ._options import Build, Data, Device, Split, function_named
-from ..data.corpus import load_corpus
-from ..errors import notify
+from ._options import SOURCES, Build, Device, Split, function_named
+from ..data.corpus import Corpus, load_corpus
+from ..data.mixing import mix
+from ..errors import InputError, notify
 from ..language.text import load_texts
 from ..runs._run import Run
 from ..runs.devices import pick_device
@@ -39,8 +40,21 @@ def _defaults(out: Path, resume: bool, init_from: Path | None) -> tuple[str, str
     return "translate", text.src, text.tgt
 
 
+def _corpus(
+    data: list[str], weights: list[float] | None, src: str, tgt: str, **splits: Any
+) -> Corpus:
+    """A --valid or --test file takes the place of every corpus's own split."""
+    first, *others = (load_corpus(source, src, tgt, **splits) for source in data)
+    emptied: dict[str, Any] = {name: [] for name, file in splits.items() if file}
+    return (
+        mix([first, *(replace(c, **emptied) for c in others)], weights)
+        if others or weights
+        else first
+    )
+
+
 def train_command(
-    data: Data,
+    data: Annotated[list[str], Option(help=f"{SOURCES} Repeat it to mix corpora.")],
     out: Annotated[Path, Option(help="The folder for the model and its checkpoints.")],
     task: Annotated[
         Literal["translate", "lm"] | None, Option(help="Default: translate. lm learns a text file.")
@@ -54,6 +68,10 @@ def train_command(
     init_from: Annotated[Path | None, Option(help="Fine-tune this model, or 'bundled'.")] = None,
     device: Device = "auto",
     build: Build = None,
+    weight: Annotated[
+        list[float] | None,
+        Option(help="For each --data: how often an epoch shows its pairs. Default: 1."),
+    ] = None,
     **options: Any,
 ) -> None:
     """Train a translator or a language model, and print the path of its folder."""
@@ -61,15 +79,19 @@ def train_command(
     with joined(pick_device(device)) as ranks:
         usual_task, de, en = ranks.from_first(lambda: _defaults(out, resume, init_from))
         if (task or usual_task) == "lm":
+            if len(data) > 1 or weight:
+                raise InputError(
+                    "A language model learns one text. Join the files, and give --data once."
+                )
             train(
-                ranks.from_first(lambda: load_texts(data, valid=valid, test=test)),
+                ranks.from_first(lambda: load_texts(data[0], valid=valid, test=test)),
                 out,
                 task="lm",
                 **options,
             )
         else:
             corpus = ranks.from_first(
-                lambda: load_corpus(data, src or de, tgt or en, valid=valid, test=test)
+                lambda: _corpus(data, weight, src or de, tgt or en, valid=valid, test=test)
             )
             translator = train(corpus, out, **options)
             if test is not None and ranks.rank == 0:

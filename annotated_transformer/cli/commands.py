@@ -12,9 +12,8 @@ import os
 import re
 import secrets
 import sys
-from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -30,15 +29,16 @@ from annotated_transformer.cli._options import (
     Model,
     Penalty,
     Split,
+    Splitting,
     Src,
     Tgt,
     function_named,
 )
 from ._training import train_command
+from ._translating import translate_command
 from ..data._report import format_report, inspect_corpus
-from ..data._text import line_blocks, open_bytes
 from ..data.corpus import _pairs_to_score, load_corpus
-from ..errors import _MESSAGES, InputError, RelayedError, notify
+from ..errors import _MESSAGES, InputError, RelayedError
 from ..language.generate import LanguageModel
 from ..language.text import load_texts, read_running_text
 from ..runs.model_folder import ModelFolder
@@ -72,30 +72,7 @@ def _demo(
 app.command("train")(train_command)
 
 # %% ../../nbs/appendix/cli/commands.ipynb #f13e594c
-@app.command("translate")
-def _translate(
-    file: Annotated[Path | None, Argument(help="One text a line. Default: standard input.")] = None,
-    model: Model = None,
-    beam: Beam = 5,
-    length_penalty: Penalty = None,
-    device: Device = "auto",
-    build: Build = None,
-) -> None:
-    """Write one line for each line read."""
-    translator, done = Translator.load(model, device=device, build=function_named(build)), 0
-    piped = file is None or str(file) == "-"
-    stream: Any
-    with nullcontext(sys.stdin.buffer) if piped or file is None else open_bytes(file) as stream:
-        for block in line_blocks(stream, "standard input" if piped else file):
-
-            def warn(index: int, message: str, first: int = done + 1) -> None:
-                notify(f"Line {first + index} {message}")
-
-            lines = translator.translate(
-                block, beam, length_penalty=length_penalty, on_warning=warn
-            )
-            print(*lines, sep="\n", flush=True)
-            done += len(block)
+app.command("translate")(translate_command)
 
 # %% ../../nbs/appendix/cli/commands.ipynb #1f38d7ad
 @app.command("generate")
@@ -147,6 +124,7 @@ def _evaluate(
     device: Device = "auto",
     as_json: Json = False,
     build: Build = None,
+    split_sentences: Splitting = None,
 ) -> None:
     """Score a translator with sacreBLEU, or a language model by its perplexity on a text file."""
     trained = _loaded(model, build, device)
@@ -161,7 +139,11 @@ def _evaluate(
         return
     corpus = load_corpus(data, src or trained.text.src, tgt or trained.text.tgt)
     result = evaluate(
-        trained, _pairs_to_score(corpus, split, "test"), beam=beam, length_penalty=length_penalty
+        trained,
+        _pairs_to_score(corpus, split, "test"),
+        beam=beam,
+        length_penalty=length_penalty,
+        split_sentences=split_sentences,
     )
     print(json.dumps(result._asdict()) if as_json else result)
 
