@@ -224,7 +224,7 @@ def test_train_mixes_corpora_and_resumes_with_the_same_ones(command, corpus, tmp
     assert "56 training, 4 validation" in errors
     assert command("train", *data, *weights, "--resume")[0] == 0
     assert "2 corpora and 1 weights" in command("train", *data, "--weight", 2)[2]
-    assert "one text" in command("train", *data, "--task", "lm")[2]
+    assert "one text" in command("train", *data, *weights, "--task", "lm")[2]
 
 
 def test_translate_lists_and_scores_translations(command, tmp_path):

@@ -76,7 +76,7 @@ def test_a_paragraphs_n_best_are_the_best_combinations_of_its_sentences(toy):
 
 def test_scoring_the_models_own_translation_agrees_with_the_search(toy):
     toy.text = TextSettings(plain_typography=True, split_sentences=True, protect=True)
-    texts = [*TWO, " ".join(TWO) + " 😊", ""]
+    texts = [*TWO, " ".join(TWO) + " 😊", TWO[0][:-1] + " 😊", ""]
     best = [own[0] for own in toy.translate(texts, n_best=1)]
     toy.model.train()
     for found, scored in zip(best, toy.score(texts, [t.text for t in best]), strict=True):
@@ -85,6 +85,11 @@ def test_scoring_the_models_own_translation_agrees_with_the_search(toy):
             [found.score, *found.probabilities], abs=1e-4
         )
     assert toy.model.training
+
+
+def test_a_score_that_is_not_comparable_is_pointed_out(toy, capsys):
+    toy.score([" ".join(TWO)], ["The cat phones the dog."], split_sentences=True)
+    assert "2 sentences and its translation 1" in capsys.readouterr().err
 
 
 def test_a_given_translation_is_scored_token_by_token(toy):

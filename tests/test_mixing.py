@@ -9,7 +9,7 @@ import pytest
 from helpers import SMALL, assert_identical, last_state
 
 from annotated_transformer import Corpus, InputError, make_job, mix, train
-from annotated_transformer.data.variation import find_names, hurried, swap_names, swap_numbers
+from annotated_transformer.data._variation import find_names, hurried, swap_names, swap_numbers
 
 pytestmark = pytest.mark.usefixtures("no_picture")
 
@@ -68,6 +68,8 @@ def test_bad_weights_are_refused_before_a_folder_is_made(tmp_path, weights, caus
 def test_only_corpora_of_one_direction_mix(corpus, tmp_path):
     with pytest.raises(InputError, match="de-en and en-de"):
         mix([corpus, Corpus(corpus.train, [], [], "en", "de")])
+    with pytest.raises(InputError, match="Every training pair of corpus 1"):
+        mix([Corpus([("gut", "yes")], [], [("fein", "yes")])])
     with pytest.raises(InputError, match="list of corpora"):
         train(corpus.train, tmp_path, weights=[1])
     with pytest.raises(InputError, match="one text"):
@@ -124,6 +126,11 @@ def test_only_numbers_that_were_copied_are_swapped(seed):
         r"Am 3\. Mai um 14:(\d\d) kostet 1 Kilo 2,(\d\d)\.", source
     ).groups()
     assert target == f"On May 3rd at 2:{minutes} 1 kilo costs 2.{cents}."
+
+
+def test_numbers_are_found_in_text_without_spaces():
+    source, target = swap_numbers(("我有4817个", "I have 4817"), Random(0))
+    assert source[2:-1] == target[7:] != "4817"
 
 
 def test_hurry_has_the_shares_that_it_names():

@@ -27,7 +27,7 @@ TRICKY = st.lists(
 ).map("".join)
 ADDRESSES = [
     "https://Example.org/a_(b)?x=1&y=%20#Top", "www.müller-bau.de", "anna.O'Neil+tag@firma.berlin",
-    "example.com/Pfad", "ftp://10.0.0.1:21/a.txt", "t.co/Ab3", "example.com", "Bericht_2.pdf", "https://zh.example.org/wiki/北京",
+    "example.com/Pfad", "ftp://10.0.0.1:21/a.txt", "t.co/Ab3", "example.com", "Amazon.DE", "firma.berlin", "192.168.0.1", "example.fr?id=5", "Bericht_2.pdf", "https://zh.example.org/wiki/北京",
 ]  # fmt: skip
 EMOJI = ["😊", "👍🏽", "👨‍👩‍👧", "🇩🇪", "❤️", "1️⃣", "🎉 🎉🎉", "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f", ":-)"]  # fmt: skip
 
@@ -44,6 +44,22 @@ def careful(toy):
         ("german", ["dr. weber kommt am 3. mai.", "sie bleibt z. b. eine woche.", "gut?", "ja"]),
         ("DE", ["Sie wohnt im 3. Stock.", "Er ist 45.", "Das ist ihr 21. Versuch."]),
         ("de", ['"Wirklich?", fragte sie.', "Geh auf www.Example.De/?A=1.", "Dort steht es."]),
+        (
+            "de",
+            [
+                "Ich bin in Berlin.",
+                "kommst du mit?",
+                "Danke dir 😊",
+                "Bis morgen.",
+                "20 Leute warten.",
+            ],
+        ),
+        (
+            "de",
+            [
+                "Nimm ca. zehn bzw. elf, evtl. mehr, inkl. der alten usw. mit, d. h. max. 20, laut Kap. 3 oder Abs. 2, ab Sept. 2020."
+            ],
+        ),
         ("korean", ["안녕하세요.", "반갑습니다."]),
         ("source", ["One.", "Two!"]),
     ],
@@ -80,7 +96,7 @@ def test_chinese_sentences_are_split_and_joined_without_spaces(toy):
         ("MKTAYIAKQR{}QISFVKSHFSRQ", "CC(=O)O.Cl{}", False, False),
         ("M K T A Y {} I A K", "C C . C l {}", False, False),
         ("CC(=O)Oc1ccccc1.Cl{}", "MKT{}", False, False),
-        ("Ich mag 🍕 Nummer {}.", "I like pizza number {}.", True, False),
+        ("Gast {} mag gern 🍕.", "Guest {} likes pizza.", True, False),
     ],
 )
 def test_the_corpus_decides_what_a_new_model_does(source, target, split, protect):
@@ -157,13 +173,23 @@ def test_addresses_and_emoji_arrive_even_if_the_model_cannot_copy(careful, kept)
 
 
 @pytest.mark.parametrize("address", ADDRESSES)
-@pytest.mark.parametrize("form", ["Siehe {}.", 'Siehe "{}", bitte!', "Siehe ({})?", "请看 {}。"])
+@pytest.mark.parametrize(
+    "form", ["Siehe {}.", 'Siehe "{}", bitte!', "Siehe ({})?", "Siehe...{}...und", "请看 {}。"]
+)
 def test_an_address_is_taken_without_the_marks_around_it(address, form):
     assert masked(form.format(address)).text == form.format("X1")
 
 
 @pytest.mark.parametrize(
-    "text", ["Das ist z.B. gut, d.h. neu.", "Um 8.30 Uhr, 3.5 m.", "Hallo.Wie?", "Na...gut"]
+    "text",
+    [
+        "Das ist z.B. gut, d.h. neu.",
+        "Um 8.30 Uhr, 3.5 m.",
+        "Hallo.Wie?",
+        "Na...gut",
+        "bis morgen.bis dann",
+        "ca.zehn, 1.000.000.000",
+    ],
 )
 def test_ordinary_dots_make_no_address(text):
     assert masked(text).text == text
@@ -173,6 +199,7 @@ def test_stand_ins_avoid_the_texts_own_and_come_back_once():
     sentence = masked("Der X1 steht auf aa.de und bb.de")
     assert sentence.text == "Der X1 steht auf X2 und X3"
     assert sentence.restore("x3 has the X1, X2s X2") == "bb.de has the X1, aa.de s "
+    assert sentence.restore("X1 is on X22 and X3") == "X1 is on aa.de and bb.de"
 
 
 @given(TRICKY)

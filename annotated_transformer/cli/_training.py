@@ -79,12 +79,14 @@ def train_command(
     with joined(pick_device(device)) as ranks:
         usual_task, de, en = ranks.from_first(lambda: _defaults(out, resume, init_from))
         if (task or usual_task) == "lm":
-            if len(data) > 1 or weight:
+            if weight:
                 raise InputError(
-                    "A language model learns one text. Join the files, and give --data once."
+                    "A language model learns one text, without weights. Join the files."
                 )
+            if len(data) > 1:
+                notify(f"A language model learns one text: using the last --data, {data[-1]}.")
             train(
-                ranks.from_first(lambda: load_texts(data[0], valid=valid, test=test)),
+                ranks.from_first(lambda: load_texts(data[-1], valid=valid, test=test)),
                 out,
                 task="lm",
                 **options,

@@ -12,9 +12,9 @@ from random import Random
 import torch
 
 from ._text import Pair
+from ._variation import find_names, hurried, swap_names, swap_numbers
 from .batching import Example, TokenBatches
 from .tokenizers import UNKNOWN
-from .variation import find_names, hurried, swap_names, swap_numbers
 from ..training.batch import Batch
 
 # %% ../../nbs/appendix/data/epochs.ipynb #c8b704a2

@@ -19,6 +19,9 @@ _ORDINAL = regex.compile(
     r"(?i)(?<=\b(?:d(?:er|ie|as|em|en|es)|[ai]m|ins|vom|zu[mr]|beim|(?:[mds]?ein|ihr|unser|eur|jed)\w{0,2}) \d{1,3})\.(?= \w)"
 )
 _SMALL_START = regex.compile(r"(?<=(?:[^\d.]\.|\d{4}\.|[!?]) [\"'„“»]?)\p{Ll}")
+_AFTER_A_WHOLE_WORD = regex.compile(
+    r"(?<=(?:\p{L}{2}[aeiouäöü]\p{L}?\.|[!?]) )[\p{Ll}\d]"
+)  # "gut." is too short to tell
 
 
 def _mended(text: str, code: str) -> str:
@@ -26,10 +29,13 @@ def _mended(text: str, code: str) -> str:
     for start, end, is_emoji in kept_spans(text):
         if not is_emoji:
             letters[start:end] = "X".ljust(end - start, "x")
+        elif text[end : end + 1] == " " and text[end + 1 : end + 2].isupper() and start:
+            letters[start:end] = "!" * (end - start)
     for dot in _ORDINAL.finditer(text) if code == "de" else ():
         letters[dot.start()] = "x"
-    for small in _SMALL_START.finditer(text) if text.islower() else ():
-        letters[small.start()] = small[0].upper()[0]
+    careless = _SMALL_START.finditer(text) if text[:1].islower() or text.islower() else ()
+    for first in [*careless, *_AFTER_A_WHOLE_WORD.finditer(text)]:
+        letters[first.start()] = "X" if first[0].isdigit() else first[0].upper()[0]
     return "".join(letters)
 
 

@@ -6,26 +6,46 @@
 __all__ = ['kept_spans', 'Masked', 'masked', 'are_copied', 'are_common', 'with_stand_ins']
 
 # %% ../../nbs/appendix/data/verbatim.ipynb #a4beb44a
+import mimetypes
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import count
 
 import regex
+from publicsuffixlist import PublicSuffixList
 
 from ._text import Pair
 
-# %% ../../nbs/appendix/data/verbatim.ipynb #8a2cba99
+# %% ../../nbs/appendix/data/verbatim.ipynb #374b5e9c
 _LETTER, _IDEOGRAPH = r"\p{Latin}\p{Cyrillic}0-9", r"\p{Han}\p{Hiragana}\p{Katakana}"
-_INSIDE = rf"""[^\s<>"()„“”«»…，。！？、（）\p{{Extended_Pictographic}}{_IDEOGRAPH}]"""
+_LABEL = rf"[{_LETTER}_-]++"
+_INSIDE = (
+    rf"""(?:(?!\.\.\.)[^\s<>"()„“”«»…，。！？、（）\p{{Extended_Pictographic}}{_IDEOGRAPH}])"""
+)
 _PATH = rf"(?:{_INSIDE}++|\({_INSIDE}*+\)|(?<=[/=])[{_IDEOGRAPH}]++)"
-_ADDRESS = rf"""(?<![{_LETTER}_.%+@-])(?:
-      (?:[A-Za-z][A-Za-z0-9+]{{1,15}}://|(?i:www\.|mailto:))(?P<path>{_PATH}++)
-    | [{_LETTER}_.%+-]++(?:'[{_LETTER}_.%+-]++)?@[{_LETTER}-]++(?:\.[{_LETTER}-]++)++
-    | (?:[{_LETTER}_-]++\.(?=[{_LETTER}]))++(?<=[^.]{{2}}\.|\b[tx]\.)[a-z]{{2,12}}(?![{_LETTER}])(?::[0-9]+)?(?P<path>/{_PATH}*+)?
+_ADDRESS = rf"""(?<![{_LETTER}_%+@-])(?<![{_LETTER}_%+@-]\.)(?=[{_LETTER}_])(?:
+      [A-Za-z][A-Za-z0-9+]{{1,15}}://(?P<path>{_PATH}++)
+    | (?:mailto:)?(?:[{_LETTER}_%+-]|[.'](?=[{_LETTER}])){{1,64}}+@{_LABEL}(?:\.{_LABEL})++
+    | (?P<host>{_LABEL}(?:\.{_LABEL})++)(?::[0-9]+)?(?P<path>(?:/|[?\#](?=\w+=)){_PATH}*+)?
 )"""
 _PICTURE = r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]|[0-9\#*]\ufe0f?\u20e3)\X"
 _EMOJI = rf"(?:{_PICTURE}|(?<![^\s(])[:;]-?[()DP](?!\w))"
 _KEPT = regex.compile(rf"(?P<emoji>{_EMOJI}(?:\ ?{_EMOJI})*+)|{_ADDRESS}", regex.VERBOSE)
+_SURELY_A_HOST = regex.compile(
+    r"(?i)www\..+|(?!\d+(?:\.\d{3})+$)\d{1,3}(?:\.\d{1,3}){3}"
+)  # not 1.000.000.000
+
+
+@cache
+def _lists() -> tuple[PublicSuffixList, dict[str, str]]:
+    return PublicSuffixList(accept_unknown=False), mimetypes.MimeTypes().types_map[True]
+
+
+def _is_name(host: str) -> bool:
+    (domains, files), ending = _lists(), host.rpartition(".")[2]
+    known = domains.publicsuffix(ending) or (len(ending) > 1 and f".{ending.lower()}" in files)
+    return bool(_SURELY_A_HOST.fullmatch(host) or (known and not ending.istitle()))
 
 
 def kept_spans(text: str) -> list[tuple[int, int, bool]]:
@@ -35,7 +55,8 @@ def kept_spans(text: str) -> list[tuple[int, int, bool]]:
         kept = (
             found[0].rstrip(".,;:!?']") if found["path"] else found[0]
         )  # the sentence's own marks
-        spans.append((found.start(), found.start() + len(kept), bool(found["emoji"])))
+        if not found["host"] or _is_name(found["host"]):
+            spans.append((found.start(), found.start() + len(kept), bool(found["emoji"])))
     return spans
 
 # %% ../../nbs/appendix/data/verbatim.ipynb #662d9001
@@ -51,26 +72,40 @@ class Masked:
     before: str = ""
     after: str = ""
 
+    @property
+    def ends_in_emoji(self) -> bool:
+        """Whether an emoji serves as the full stop, which the translation then needs no more."""
+        return bool(self.after) and self.text[-1:].isalnum()
+
     def restore(self, translation: str) -> str:
         missing = dict(self.kept)
 
         def original(found: regex.Match[str]) -> str:
-            if found[1] not in self.kept:
-                return found[0]
+            number = found[1]
+            if number not in self.kept:
+                if f"X{number}" in self.text.upper() or not missing:
+                    return found[0]
+                number = next(iter(missing))  # the model miscopied its stand-in
             glued = translation[found.end() : found.end() + 1].isalnum()
-            return missing.pop(found[1], "") + " " * glued
+            return missing.pop(number, "") + " " * glued
 
         restored = _STAND_IN.sub(original, translation) if missing else translation
-        if self.after and self.text[-1:].isalnum():  # the emoji was this sentence's full stop
+        if self.ends_in_emoji and restored[-3:-2] != ".":  # the dot of "U.S." stays
             restored = restored.removesuffix(".")
         return " ".join(filter(None, [self.before, restored, *missing.values(), self.after]))
 
     def hide(self, translation: str) -> str:
         """A given translation, as the model would have had to write it."""
         translation = translation.removeprefix(self.before).removesuffix(self.after)
-        for number, original in sorted(self.kept.items(), key=lambda item: -len(item[1])):
-            translation = translation.replace(original, f"X{number}", 1)
-        return translation.strip()
+        numbers: dict[str, list[str]] = {}
+        for number, original in reversed(self.kept.items()):
+            numbers.setdefault(original, []).append(number)
+        parts, done = [], 0
+        for start, end, _ in kept_spans(translation):
+            if unused := numbers.get(translation[start:end]):
+                parts.append(f"{translation[done:start]}X{unused.pop()}")
+                done = end
+        return "".join([*parts, translation[done:]]).strip()
 
 
 def masked(sentence: str) -> Masked:

@@ -71,6 +71,10 @@ def mix(corpora: Sequence[Corpus], weights: Sequence[float] | None = None) -> Co
     weights = _checked(corpora, weights)
     kept, each = _unseen(corpora), list[float]()
     for number, (corpus, pairs, weight) in enumerate(zip(corpora, kept, weights, strict=True), 1):
+        if corpus.train and not pairs:
+            raise InputError(
+                f"Every training pair of corpus {number} shares a sentence with a test or validation set. Choose other ones."
+            )
         notify(
             f"Corpus {number}: {len(pairs):,} training pairs of weight {weight:g}; "
             f"{len(corpus.train) - len(pairs):,} left out for being in a test or validation set."

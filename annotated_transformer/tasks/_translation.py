@@ -18,11 +18,11 @@ import torch
 from ..data._epochs import DrawnBatches, Variation
 from ..data._sentences import are_paragraphs, are_prose
 from ..data._text import Pair
+from ..data._variation import hurried
 from ..data._verbatim import are_common, are_copied, with_stand_ins
 from ..data.batching import Example, TokenBatches, encode_pairs
 from ..data.corpus import Corpus, load_corpus
 from ..data.tokenizers import UNKNOWN, BpeTokenizer, Tokenizer, tokenizer_class
-from ..data.variation import hurried
 from ..errors import InputError, notify
 from ..runs._options import Build, Options
 from ..runs.trainer import Batches

@@ -14,7 +14,7 @@ from ..data._text import normalise
 from ..data._typography import visible
 from ..data.tokenizers import END, START
 from ..decoding.beam_search import Hypothesis, _penalty
-from ..errors import InputError
+from ..errors import InputError, notify
 from ._lines import Line, masked_sentences
 from annotated_transformer.translation.doubt import (
     Translation,
@@ -65,9 +65,18 @@ def _aligned(
     text = translator.text
     target = visible(target) if text.plain_typography else normalise(target)
     sources, targets = masked_sentences(source, text, split), sentences(target, text.tgt)
+    if len(sources) > 1 and len(sources) != len(targets):
+        notify(
+            f"Text {number} has {len(sources)} sentences and its translation {len(targets)}. They are scored "
+            "as one, so do not compare the score with those of translations that match."
+        )
     if len(sources) < 2 or len(sources) != len(targets):
         sources, targets = masked_sentences(source, text, False), [target]
     hidden = [text._target(s.hide(t)) for s, t in zip(sources, targets, strict=True)]
+    hidden = [
+        t + "." * (s.ends_in_emoji and t[-1:].isalnum())
+        for s, t in zip(sources, hidden, strict=True)
+    ]
     ids = (
         translator.encode([s.text for s in sources]),
         translator.tokenizer.encode(hidden, text.tgt),

@@ -45,7 +45,7 @@ _VOWELS = [*"aeiou" * 8, *"yäöüéáíóø", "ai", "ou", "ie", "ia", "ee"]
 
 
 def invent_name(words: Sequence[str], rng: Random) -> str:
-    """A name that nobody has: the halves of two `words`, or a few random syllables."""
+    """A made-up name: the halves of two `words`, or a few random syllables."""
     if words and rng.random() < 0.6:
         first, second = rng.choices(words, k=2)
         name = first[: rng.randint(2, 6)] + second[-rng.randint(2, 6) :]
@@ -69,7 +69,8 @@ def swap_names(pair: Pair, names: set[str], words: Sequence[str], rng: Random) -
     return source, target
 
 # %% ../../nbs/05_translation/09_varying.ipynb #708c6b71
-_NUMBER = regex.compile(r"\b[0-9]+\b")
+_GLUED = r"[^\W\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]"  # the 3 of "3rd" is no number of its own
+_NUMBER = regex.compile(rf"(?<!{_GLUED})[0-9]+(?!{_GLUED})")
 _PART_OF_MORE = regex.compile(r"[0-9][.,: ][0-9]")
 
 
@@ -83,7 +84,8 @@ def swap_numbers(pair: Pair, rng: Random) -> Pair:
     for number, count in in_source.items():
         if count == in_target[number] and number != "1":  # one takes the singular
             length = rng.randint(1, 7) if may_grow and rng.random() < 0.4 else len(number)
-            first = rng.choice("0000123456789" if number[0] == "0" else "123456789"[length == 1 :])
+            first = "23456789" if length == 1 else "123456789"
+            first = rng.choice("0000123456789" if number.startswith("0") else first)
             new[number] = first + "".join(rng.choices("000123456789", k=length - 1))
     source, target = (_NUMBER.sub(lambda m: new.get(m[0], m[0]), side) for side in pair)
     return source, target
