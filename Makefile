@@ -7,7 +7,7 @@ CLI := $(BIN)/annotated-transformer
 RUN_NOTEBOOKS := $(BIN)/python tools/run_notebooks.py
 MULTI30K ?= multi30k
 
-.PHONY: demo test test-all lab iwslt classic idea export outputs docs toy-model \
+.PHONY: demo test test-all lab iwslt classic idea export outputs docs toy-model bundled-model \
 	bench bench-data bench-bleu bench-recipe bench-quality bench-ladder bench-ablations \
 	bench-translating bench-bundled bench-processes bench-long bench-distant bench-molecules
 
@@ -67,6 +67,20 @@ toy-model: $(READY)
 	rm -r nbs/appendix/toy_model
 	$(CLI) export --model runs/toy --out nbs/appendix/toy_model --format float16
 
+CORPORA = "$(or $(TATOEBA),$(error pass TATOEBA=FOLDER))" "$(MULTI30K)" "$(or $(IWSLT),$(error pass IWSLT=FOLDER))"
+
+# Run it again to go on after an interruption. Delete runs/bundled to start afresh.
+bundled-model: $(READY)
+	$(BIN)/python tools/bundled_data.py $(CORPORA) runs/bundled-data
+	$(CLI) train --out runs/bundled --resume --data runs/bundled-data/tatoeba --weight 1 \
+		--data runs/bundled-data/multi30k --weight 1.25 --data runs/bundled-data/iwslt --weight 1 \
+		--swap 0.5 --hurry 0.3 --vocab-size 8000 --layers 4 --decoder-layers 2 --d-model 192 \
+		--d-ff 512 --tie-embeddings --dropout 0.05 --steps 10500 --batch-tokens 3072 --lr 0.01 \
+		--weight-decay 0.09 --short-batches 400 --validate-every 2100
+	rm -rf runs/bundled-export
+	$(CLI) export --model runs/bundled --out runs/bundled-export --format float16
+	cp runs/bundled-export/* annotated_transformer/bundled/
+
 # A peer gets an environment of its own, which borrows torch and this package from .venv.
 .venv-%/.ready: benchmarks/%.txt $(READY)
 	$(PYTHON) -m venv $(@D)
@@ -84,7 +98,7 @@ bench-translating: $(READY)
 	$(BIN)/python benchmarks/translating.py "$(MULTI30K)"
 
 bench-bundled: $(READY)
-	$(BIN)/python benchmarks/bundled.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER, with the sample's test files))"
+	$(BIN)/python benchmarks/bundled.py $(CORPORA)
 
 bench-data: $(READY)
 	$(BIN)/python benchmarks/scaling.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER, with train and valid files))"

@@ -1,12 +1,126 @@
-"""The bundled model's score on the test set of the IWSLT14 sample. Takes the sample's place."""
+"""The bundled model beside the release's: bundled.py TATOEBA MULTI30K IWSLT [SPLIT [MODEL]].
 
+SPLIT is test, or valid for tuning, which records nothing.
+"""
+
+import json
+import re
 import sys
+import tempfile
+from pathlib import Path
+from random import Random
 
-from common import record
+from common import RELEASE, check_out, record
 
 from annotated_transformer import Translator, evaluate, load_corpus
+from annotated_transformer.translation.scoring import score
+
+PROBES = json.loads(Path(__file__).with_name("probes.json").read_text(encoding="utf-8"))
+
+
+def hurry(translator: Translator, pairs: list) -> dict[str, float]:
+    """BLEU without case and final stops, for each way of typing the source."""
+    ways = {"as written": str, "no capitals": str.lower, "no final stop": lambda s: s.rstrip(".!?")}
+    references, found = [target.rstrip(".!?") for _, target in pairs], {}
+    for name, typed in ways.items():
+        lines = translator.translate([typed(source) for source, _ in pairs])
+        found[name] = score([x.rstrip(".!?") for x in lines], references, lowercase=True).bleu
+    return found
+
+
+def paragraphs(translator: Translator, pairs: list) -> dict[str, float]:
+    """BLEU on paragraphs of five sentences, translated whole and as the sentences alone."""
+    sources, references = zip(*pairs, strict=True)
+
+    def joined(lines):
+        return [" ".join(lines[i : i + 5]) for i in range(0, len(lines), 5)]
+
+    outputs = {
+        "sentences alone": joined(translator.translate(sources)),
+        "paragraphs": translator.translate(joined(sources)),
+    }
+    return {
+        name: score(lines, joined(references), lowercase=True).bleu
+        for name, lines in outputs.items()
+    }
+
+
+def intact(translator: Translator, cases: list[tuple[str, str]]) -> float:
+    """The percentage that arrives. Case counts if the model has it; a number may swap . and ,"""
+    lines, found = translator.translate([source for source, _ in cases]), 0
+    for (_, kept), line in zip(cases, lines, strict=True):
+        pattern = re.escape(kept) if re.search("[A-Za-z]", kept) else re.sub("[.,]", "[.,]", kept)
+        flags = re.IGNORECASE if translator.text.lowercase else 0
+        found += bool(re.search(rf"(?<!\w){pattern}(?!\d|[^\W\d](?<=[^\W\d]{{2}}))", line, flags))
+    return 100 * found / len(cases)
+
+
+def copying_cases(pairs: list, split: str, seen: set[str]) -> dict[str, list[tuple[str, str]]]:
+    """Each split has its own half of the probes. A name that training has seen is left out."""
+    rng, mine = Random(0), {name: items[split == "test" :: 2] for name, items in PROBES.items()}
+    people, places = (
+        [n for n in mine[kind] if n.lower() not in seen] for kind in ("people", "places")
+    )
+    about_tom = [a for a, b in pairs if len(re.findall(r"\bTom\b", a)) == 1 and "Tom" in b]
+    names = [(re.sub(r"\bTom\b", name := rng.choice(people), a), name) for a in about_tom]
+    shapes = {
+        "{small}": lambda: str(rng.randrange(2, 29)), "{any}": lambda: str(rng.randrange(2, 10 ** rng.randint(2, 5))),
+        "{year}": lambda: str(rng.randrange(1700, 2100)), "{price}": lambda: f"{rng.randrange(300)},{rng.randrange(10, 100)}",
+        "{time}": lambda: f"{rng.randrange(1, 24)}:{rng.randrange(60):02}", "{large}": lambda: f"{rng.randrange(1, 999)}.{rng.randrange(10)}00",
+        "{long}": lambda: str(rng.randrange(10**6, 10**10)), "{person}": lambda: rng.choice(people), "{place}": lambda: rng.choice(places),
+        "{kept}": lambda: rng.choice(PROBES["kept"]),
+    }  # fmt: skip
+
+    def filled(kind: str) -> list[tuple[str, str]]:
+        cases = []
+        for template in mine[kind] * 10:
+            values = {slot: draw() for slot, draw in shapes.items() if slot in template}
+            sentence = template.format(**{slot[1:-1]: value for slot, value in values.items()})
+            cases += [(sentence, value) for value in values.values()]
+        return cases
+
+    return {
+        "names in place of Tom": names,
+        "surnames and places": filled("with names"),
+        "numbers": filled("with numbers"),
+        "addresses and emoji": filled("with addresses"),
+    }
+
+
+def measure(translator: Translator, sets: dict[str, list], cases: dict[str, list]) -> dict:
+    scores = {name: evaluate(translator, pairs) for name, pairs in sets.items() if name != "IWSLT"}
+    talks = translator.translate([source for source, _ in sets["IWSLT"]])
+    scores["IWSLT"] = score(talks, [target for _, target in sets["IWSLT"]], lowercase=True)
+    found = {
+        "bleu": {name: result.bleu for name, result in scores.items()},
+        "chrf": {name: result.chrf for name, result in scores.items()},
+        "typing": hurry(translator, sets["Tatoeba"]) | paragraphs(translator, sets["Tatoeba"]),
+        "intact": {name: intact(translator, own) for name, own in cases.items()},
+    }
+    rounded = {kind: {name: round(x, 1) for name, x in own.items()} for kind, own in found.items()}
+    return rounded | {"signatures": {name: result.signature for name, result in scores.items()}}
+
 
 if __name__ == "__main__":
-    score = evaluate(Translator.load(), load_corpus(sys.argv[1]).test)
-    rounded = {"bleu": round(score.bleu, 1), "chrf": round(score.chrf, 1)}
-    record("bundled", "make bench-bundled", **score._asdict() | rounded)
+    corpora = dict(
+        zip(("Tatoeba", "Multi30k", "IWSLT"), map(load_corpus, sys.argv[1:4]), strict=True)
+    )
+    split, model = (*sys.argv[4:], None, None)[:2]
+    sets = {name: getattr(corpus, split or "test") for name, corpus in corpora.items()}
+    seen = {
+        w
+        for c in corpora.values()
+        for pair in c.train
+        for w in re.findall(r"\w+", " ".join(pair).lower())
+    }
+    cases = copying_cases(sets["Tatoeba"], split or "test", seen)
+    if split == "valid":
+        print(measure(Translator.load(model), sets | {"IWSLT": sets["IWSLT"][::7]}, cases))
+        sys.exit()
+    with tempfile.TemporaryDirectory() as release:
+        check_out(RELEASE, release)
+        folders = {"today": model, RELEASE: Path(release, "annotated_transformer", "bundled")}
+        models = {name: measure(Translator.load(at), sets, cases) for name, at in folders.items()}
+    record(
+        "bundled", "make bench-bundled", models=models, cases={k: len(v) for k, v in cases.items()}
+    )

@@ -1,0 +1,154 @@
+"""Write the bundled model's corpora: python tools/bundled_data.py TATOEBA MULTI30K IWSLT OUT.
+
+All that is particular to German and English is here. The rest is `train`'s options.
+"""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+
+import regex
+
+from annotated_transformer import Corpus, load_corpus
+from annotated_transformer.data._variation import invent_name
+
+Pair = tuple[str, str]
+WORD = regex.compile(r"\p{L}+")
+OPENS_SENTENCE = regex.compile(r"(?:^\W*|[.!?][\"“”]? \W*|[:,] [\"„“»])$", regex.REVERSE)
+
+
+def words_in(text: str) -> Iterator[tuple[regex.Match, str | None]]:
+    """Each word with the one before it in lower case, or with None if it opens a sentence."""
+    previous = None
+    for word in WORD.finditer(text):
+        yield word, None if OPENS_SENTENCE.match(text, 0, word.start()) else previous
+        previous = word[0].lower()
+
+
+class Capitals:
+    """How cased text writes a word inside a sentence: after a given word, or else most often."""
+
+    def __init__(self, texts: Sequence[str], guess_by_ending: bool) -> None:
+        self.forms, self.endings = defaultdict(Counter), defaultdict(Counter)
+        for text in texts:
+            for word, previous in words_in(text):
+                if previous:
+                    self.forms[word[0].lower()][word[0]] += 1
+                    self.forms[previous, word[0].lower()][word[0]] += 1
+        for word, forms in self.forms.items():
+            if guess_by_ending and isinstance(word, str):  # a compound is a noun if its end is one
+                for start in range(len(word) - 1):
+                    self.endings[word[start:]][forms.most_common(1)[0][0] != word] += 1
+
+    def form(self, word: str, previous: str | None) -> str:
+        for key in ((previous, word), word):
+            if key in self.forms and (key == word or self.forms[key].total() > 1):
+                return self.forms[key].most_common(1)[0][0]
+        known = (self.endings[word[i:]] for i in range(len(word)) if word[i:] in self.endings)
+        votes = next(known, Counter())
+        return word.capitalize() if votes[True] > votes[False] else word
+
+    def restore(self, text: str, fixed: dict[str, str]) -> str:
+        restored, end = "", 0
+        for word, previous in words_in(text):
+            form = fixed.get(word[0]) or self.form(word[0], previous)
+            restored += text[end : word.start()] + (
+                form if previous else form[0].upper() + form[1:]
+            )
+            end = word.end()
+        return restored + text[end:]
+
+
+POLITE = ("sie", "ihnen", "ihre", "ihrem", "ihren", "ihrer", "ihres")
+
+
+def with_capitals(pair: Pair, german: Capitals, english: Capitals) -> Pair:
+    source, target = (set(WORD.findall(side)) for side in pair)
+    # An unknown word that the translator left alone is a name.
+    names = {w: w.capitalize() for w in source & target if w not in english.forms and len(w) > 2}
+    you, others = target & {"you", "your"}, target & {"they", "them", "their", "she", "her"}
+    polite = {w: w.capitalize() if you and not others else w for w in POLITE}
+    return german.restore(pair[0], names | polite), english.restore(pair[1], names)
+
+
+def keeps_its_numbers(pair: Pair) -> bool:
+    """A pair that spells a number out, or converts miles, would teach the model to change it."""
+    source, target = (sorted(regex.findall("[0-9]", side)) for side in pair)
+    return not source or source == target
+
+
+NUMBERS = {
+    "zwei": "two", "drei": "three", "vier": "four", "fünf": "five", "sechs": "six", "sieben": "seven",
+    "acht": "eight", "neun": "nine", "zehn": "ten", "elf": "eleven", "zwölf": "twelve", "dreizehn": "thirteen",
+    "fünfzehn": "fifteen", "zwanzig": "twenty", "dreißig": "thirty", "vierzig": "forty", "fünfzig": "fifty",
+}  # fmt: skip
+TITLES = {
+    "Tom": [("Herr", "Mr."), ("Herr", "Mr."), ("Dr.", "Dr."), ("Professor", "Professor")],
+    "Mary": [("Frau", "Ms.")],
+}
+
+
+def whole(word: str) -> regex.Pattern:
+    return regex.compile(rf"(?<![\w-]){word}(?![\w-]| (?:hundred|thousand))", regex.IGNORECASE)
+
+
+def rewritten(pair: Pair, old: Pair, new: Pair) -> Iterator[Pair]:
+    if old[0].lower() in pair[0].lower():
+        (source, a), (target, b) = (
+            whole(o).subn(n, s) for s, o, n in zip(pair, old, new, strict=True)
+        )
+        if a == b == 1:
+            yield source, target
+
+
+def any_number(rng: Random) -> Pair:
+    """Mostly a whole number, and now and then one that the two languages punctuate differently."""
+    number = rng.randrange(2, 10 ** rng.choice([1, 2, 2, 2, 3, 3, 4, 4, 5, 6]))
+    cents, large = (
+        f"{number % 1000}.{rng.randrange(100)}",
+        f"{1000 + number * rng.choice([1, 100]):,}",
+    )
+    [english] = rng.choices([str(number), cents, large], weights=[8, 1, 1])
+    return english.translate(str.maketrans(".,", ",.")), english
+
+
+def drills(pairs: Sequence[Pair], rng: Random) -> Iterator[Pair]:
+    """Everyday sentences with digits and with titled surnames, which the corpora seldom have."""
+    words = sorted({word for source, _ in pairs for word in WORD.findall(source.lower())})
+    for pair in pairs:
+        for spelt in NUMBERS.items():
+            if spelt[1] in pair[1].lower():
+                yield from rewritten(pair, spelt, any_number(rng))
+        for name, titles in TITLES.items():
+            if name in pair[1] and rng.random() < (0.02 if name == "Tom" else 0.2):
+                surname, (de, en) = invent_name(words, rng), rng.choice(titles)
+                yield from rewritten(pair, (name, name), (f"{de} {surname}", f"{en} {surname}"))
+
+
+def write(corpus: Corpus, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    splits = {
+        "train": filter(keeps_its_numbers, corpus.train),
+        "valid": corpus.valid,
+        "test": corpus.test,
+    }
+    for split, pairs in splits.items():
+        for language, lines in zip(("de", "en"), zip(*pairs, strict=True), strict=True):
+            (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    *sources, out = sys.argv[1:]
+    tatoeba, multi30k, talks = map(load_corpus, sources)
+    cased = [*tatoeba.train, *multi30k.train]
+    capitals = Capitals([a for a, _ in cased], True), Capitals([b for _, b in cased], False)
+    train, valid = (
+        [with_capitals(p, *capitals) for p in split] for split in (talks.train, talks.valid)
+    )
+    everyday = [*tatoeba.train, *drills(tatoeba.train, Random(0))]
+    write(replace(tatoeba, train=everyday), Path(out, "tatoeba"))
+    write(multi30k, Path(out, "multi30k"))
+    write(replace(talks, train=train, valid=valid), Path(out, "iwslt"))
