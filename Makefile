@@ -7,7 +7,7 @@ CLI := $(BIN)/annotated-transformer
 RUN_NOTEBOOKS := $(BIN)/python tools/run_notebooks.py
 MULTI30K ?= multi30k
 
-.PHONY: demo test test-all lab iwslt classic idea export outputs docs toy-model bundled-model \
+.PHONY: demo test test-all lab iwslt classic idea format export outputs docs toy-model bundled-model \
 	bench bench-data bench-bleu bench-recipe bench-quality bench-ladder bench-ablations \
 	bench-translating bench-bundled bench-processes bench-long bench-distant bench-molecules
 
@@ -39,6 +39,7 @@ idea: $(READY)
 test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python tools/tidy_notebooks.py --check
 	$(BIN)/mypy
 	$(BIN)/python tools/check_export.py
 	$(RUN_NOTEBOOKS)
@@ -52,11 +53,15 @@ test-all: .venv/.engines
 	$(BIN)/python tools/build_site.py --check
 	$(BIN)/pytest --numprocesses 2 -m slow
 
-export: $(READY)
+format: $(READY)
 	$(BIN)/ruff format --quiet .
+	$(BIN)/python tools/tidy_notebooks.py
+
+# It only reads the notebooks, so it is safe while they are open.
+export: $(READY)
 	$(BIN)/nbdev-export
 
-outputs: export
+outputs: format export
 	$(RUN_NOTEBOOKS) --save
 
 docs: export

@@ -1,9 +1,10 @@
-"""Run notebooks, each in a fresh process, and with --save store their outputs."""
+"""Run notebooks with their solutions, each in a fresh process, and with --save store the outputs."""
 
 import argparse
 import io
 import multiprocessing
 import os
+import re
 import sys
 import tempfile
 import time
@@ -12,13 +13,14 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import nbformat
+from book import BOOK, folded, read, unfolded
 from IPython.core.interactiveshell import InteractiveShell
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from traitlets.config import Config
 
-BOOK = Path(__file__).parents[1] / "nbs"
-TRAINING_RUNS = {"01_your_own_idea.ipynb", "06_iwslt.ipynb", "07_classic_route.ipynb"}
+TRAINING_RUNS = {"01_problem", "01_your_own_idea", "06_iwslt", "07_classic_route"}
+SETTINGS = {"DATA": str, "MINUTES": float, "STEPS": int, "RUNS": str}
 
 
 class Client(NotebookClient):
@@ -36,9 +38,20 @@ class Client(NotebookClient):
         return super().output(outs, msg, display_id, cell_index)
 
 
+def with_settings(source: str) -> str:
+    """BOOK_DATA and the like replace the values in a chapter's cell of settings."""
+    for name, kind in SETTINGS.items():
+        if (value := os.environ.get(f"BOOK_{name}")) and re.search(rf"^{name} = ", source, re.M):
+            source += f"\n{name} = {kind(value)!r}"
+    return source
+
+
 def in_kernel(path: Path, save: bool, echo: bool) -> str:
     """Run a notebook as Jupyter does, and return the error if there is one."""
-    notebook = nbformat.read(path, as_version=4)
+    notebook = unfolded(read(path))
+    written = [cell.source for cell in notebook.cells]
+    for cell in notebook.cells:
+        cell.source = with_settings(cell.source)
     client = Client(
         notebook,
         timeout=None,
@@ -52,19 +65,21 @@ def in_kernel(path: Path, save: bool, echo: bool) -> str:
     except CellExecutionError as error:
         return str(error)
     if save:
+        for cell, source in zip(notebook.cells, written, strict=True):
+            cell.source = source
         notebook.metadata = {"kernelspec": notebook.metadata.kernelspec}
-        nbformat.write(notebook, path)
+        nbformat.write(folded(notebook), path)
     return ""
 
 
 def in_this_process(path: Path) -> str:
     """The same without a kernel, whose start and imports take longer than most notebooks do."""
-    cells = nbformat.read(path, as_version=4).cells
+    cells = unfolded(read(path)).cells
     os.chdir(path.parent)
     shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
     for cell in (cell for cell in cells if cell.cell_type == "code"):
         with redirect_stdout(printed := io.StringIO()), redirect_stderr(io.StringIO()):
-            succeeded = shell.run_cell(cell.source).success
+            succeeded = shell.run_cell(with_settings(cell.source)).success
         if not succeeded or hasattr(
             sys, "last_value"
         ):  # the second is a figure that failed to draw
@@ -111,7 +126,7 @@ def main() -> int:
     )
     if len(arguments.paths) == 1:
         return not run(paths[0], arguments.save, echo=True)
-    saves = [arguments.save and path.name not in TRAINING_RUNS for path in paths]
+    saves = [arguments.save and path.stem not in TRAINING_RUNS for path in paths]
     os.environ["OMP_NUM_THREADS"] = "1"
     forks = "forkserver" in multiprocessing.get_all_start_methods()
     context = multiprocessing.get_context("forkserver" if forks else "spawn")

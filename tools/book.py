@@ -1,0 +1,62 @@
+"""The notebooks in reading order, and the code that lies inside their folded solutions."""
+
+import copy
+import re
+from pathlib import Path
+
+import nbformat
+from nbformat import NotebookNode
+
+ROOT = Path(__file__).resolve().parents[1]
+BOOK = ROOT / "nbs"
+ONWARD = "onward"  # the id of a chapter's last cell, which links to its neighbours
+_CODE_AND_RESULT = re.compile(r"```python\n(.*?)\n```(?:\n\n```text\n(.*?)\n```)?", re.DOTALL)
+
+
+def pages() -> list[Path]:
+    listing = (BOOK / "_quarto.yml").read_text("utf-8")
+    return [BOOK / name for name in re.findall(r"^ +- ([\w/]+\.ipynb)$", listing, re.MULTILINE)]
+
+
+def is_chapter(path: Path) -> bool:
+    return path.parent.name[0].isdigit()
+
+
+def read(path: Path) -> NotebookNode:
+    return nbformat.read(path, as_version=4)
+
+
+def title(path: Path) -> str:
+    return read(path).cells[0].source.partition("\n")[0].removeprefix("# ")
+
+
+def is_solution(cell: NotebookNode) -> bool:
+    return cell.cell_type == "markdown" and cell.source.startswith('<details class="solution">')
+
+
+def unfolded(notebook: NotebookNode) -> NotebookNode:
+    """A copy in which each solution is followed by its code, as a cell that can be run."""
+    notebook, cells = copy.deepcopy(notebook), []
+    for cell in notebook.cells:
+        cells.append(cell)
+        for code, result in _CODE_AND_RESULT.findall(cell.source) if is_solution(cell) else []:
+            outputs = [nbformat.v4.new_output("stream", text=result)] if result else []
+            cells.append(nbformat.v4.new_code_cell(code, outputs=outputs, metadata={"fold": True}))
+    notebook.cells = cells
+    return notebook
+
+
+def _as_markdown(cell: NotebookNode) -> str:
+    texts = (output.get("text") or output.data["text/plain"] for output in cell.outputs)
+    result = "\n".join(text.rstrip() for text in texts)
+    return f"```python\n{cell.source}\n```" + f"\n\n```text\n{result}\n```" * bool(result)
+
+
+def folded(notebook: NotebookNode) -> NotebookNode:
+    """The reverse: that code, and what it printed, go back inside the fold."""
+    notebook = copy.deepcopy(notebook)
+    blocks = (_as_markdown(cell) for cell in notebook.cells if cell.metadata.get("fold"))
+    for cell in filter(is_solution, notebook.cells):
+        cell.source = _CODE_AND_RESULT.sub(lambda _: next(blocks), cell.source)
+    notebook.cells = [cell for cell in notebook.cells if not cell.metadata.get("fold")]
+    return notebook
