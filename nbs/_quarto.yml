@@ -4,12 +4,15 @@ project:
 
 format:
   html:
-    theme: default
-    css: styles.css
+    theme:
+      light: [default, site/light.scss]
+      dark: [default, site/dark.scss]
+    respect-user-color-scheme: true
+    css: [site/styles.css]
     toc: true
     keep-md: true
     code-overflow: scroll
-    grid: { body-width: 950px, margin-width: 190px }
+    grid: { body-width: 880px, margin-width: 190px }
     format-links: false
     html-math-method: { method: katex, url: /katex/ }
 
@@ -21,19 +24,26 @@ website:
   sidebar:
     style: docked
     collapse-level: 1
+    tools:
+      - { icon: file-earmark-text, text: The paper, href: "https://arxiv.org/abs/1706.03762" }
     contents:
       - { text: Home, href: index.ipynb }
+      - translate.ipynb
       - section: Start
         contents:
-          - 01_start/01_reading.ipynb
+          - 01_start/01_problem.ipynb
+          - 01_start/02_one_page.ipynb
+          - 01_start/03_reading.ipynb
       - section: The model
         contents:
-          - 02_model/01_masks.ipynb
+          - 02_model/01_embeddings.ipynb
           - 02_model/02_attention.ipynb
-          - 02_model/03_positions.ipynb
-          - 02_model/04_layers.ipynb
-          - 02_model/05_transformer.ipynb
-          - 02_model/06_dropout.ipynb
+          - 02_model/03_heads.ipynb
+          - 02_model/04_masks.ipynb
+          - 02_model/05_positions.ipynb
+          - 02_model/06_layers.ipynb
+          - 02_model/07_transformer.ipynb
+          - 02_model/08_dropout.ipynb
       - section: Training
         contents:
           - 03_training/01_batch.ipynb
@@ -106,6 +116,7 @@ website:
           - section: shared
             contents:
               - appendix/shared/book.ipynb
+              - appendix/shared/diagrams.ipynb
               - appendix/shared/errors.ipynb
               - appendix/shared/files.ipynb
               - appendix/shared/memory.ipynb
@@ -115,6 +126,7 @@ website:
               - appendix/shared/settings.ipynb
           - section: model
             contents:
+              - appendix/model/own_attention.ipynb
               - appendix/model/parts.ipynb
               - appendix/model/precision.ipynb
               - appendix/model/state.ipynb
