@@ -12,6 +12,7 @@ from .language.generate import LanguageModel
 from .language.model import language_loss, make_language_model
 from .long.variants import Variant
 from .model.attention import MultiHeadedAttention, attention, record_attention
+from .model.embeddings import Embeddings
 from .model.harvard import load_harvard_state_dict
 from .model.layers import (
     Decoder,
@@ -24,7 +25,8 @@ from .model.layers import (
     clones,
 )
 from .model.masks import subsequent_mask
-from .model.positions import Embeddings, PositionalEncoding
+from .model.own_attention import use_attention
+from .model.positions import PositionalEncoding
 from .model.transformer import EncoderDecoder, Generator, make_model
 from .runs._options import Architecture
 from .runs.model_folder import ModelFolder
@@ -53,7 +55,7 @@ __all__ = [
     "LanguageModel", "Variant", "make_language_model", "make_model", "rebatch",
     "record_attention", "run_epoch", "simple_loss", "subsequent_mask", "train",
     "Architecture", "Event", "Job", "ModelFolder", "compare", "language_loss", "make_job",
-    "translation_loss", "Translation", "mix",
+    "translation_loss", "Translation", "mix", "use_attention",
 ]
 
 _install()
