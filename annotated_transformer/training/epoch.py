@@ -43,6 +43,6 @@ def run_epoch(
                 break
     if tokens == 0:
         raise InputError(
-            "The epoch had no target tokens. A generator is empty after one pass: make a new one."
+            "The epoch had no target tokens. An iterator is empty after one pass: make a new one."
         )
     return loss / tokens
