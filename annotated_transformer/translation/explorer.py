@@ -13,14 +13,16 @@ from .attention_maps import AttentionMaps, chosen
 
 # %% ../../nbs/appendix/translation/explorer.ipynb #9d5f7138
 _STYLE = """
-body { font: 15px/1.4 system-ui, sans-serif; margin: 10px; color: #222; background: white; }
+:root { color-scheme: light dark; }
+body { font: 15px/1.4 system-ui, sans-serif; margin: 10px; color: CanvasText; background: Canvas; }
 label { margin-right: 1em; white-space: nowrap; }
 select, button { font: inherit; }
 h2 { font-size: 13px; font-weight: 600; margin: 14px 0 4px; }
 #queries, #keys { display: flex; flex-wrap: wrap; gap: 4px; }
-button { border: 2px solid #ccc; border-radius: 4px; background: white; color: #222; cursor: pointer; }
-button[aria-pressed=true] { border-color: #222; background: #fbe3b0; }
-#keys span { border: 1px solid #ccc; border-radius: 4px; padding: 2px 6px; min-width: 2em; text-align: center; }
+button { border: 2px solid #8888; border-radius: 4px; background: none; color: inherit; cursor: pointer; }
+button.shown { background: #e69f0055; }
+button[aria-pressed=true] { border-color: CanvasText; }
+#keys span { border: 1px solid #8888; border-radius: 4px; padding: 2px 6px; min-width: 2em; text-align: center; }
 #keys small { display: block; }
 """
 
@@ -28,7 +30,7 @@ button[aria-pressed=true] { border-color: #222; background: #fbe3b0; }
 _SCRIPT = """
 const $ = id => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
-let query = 0;
+let query = 0, pinned = false;
 
 function add(parent, tag, text) {
   const child = parent.appendChild(document.createElement(tag));
@@ -43,14 +45,17 @@ function offer(select, choices, wanted) {
 function showKeys() {
   const { keys, weights } = data.kinds[$("kind").value], layer = weights[$("layer").value];
   const heads = $("head").value === "mean" ? layer : [layer[$("head").value]];
-  [...$("queries").children].forEach((button, i) => button.setAttribute("aria-pressed", i === query));
+  [...$("queries").children].forEach((button, i) => {
+    button.classList.toggle("shown", i === query);
+    button.setAttribute("aria-pressed", pinned && i === query);
+  });
   $("keys").replaceChildren();
   keys.forEach((token, key) => {
     const weight = heads.reduce((sum, head) => sum + head[query][key], 0) / heads.length / 1000;
     const box = add($("keys"), "span", token);
     add(box, "small", Math.round(100 * weight) + "%");
     box.style.background = `rgba(11, 83, 148, ${weight})`;
-    box.style.color = weight > 0.65 ? "white" : "#111";
+    box.style.color = weight > 0.65 ? "white" : "inherit";
   });
 }
 function showKind(layer, head) {
@@ -61,7 +66,8 @@ function showKind(layer, head) {
   $("queries").replaceChildren();
   queries.forEach((token, i) => {
     const button = add($("queries"), "button", token);
-    button.onmouseenter = button.onfocus = button.onclick = () => { query = i; showKeys(); };
+    button.onmouseenter = button.onfocus = () => { if (!pinned) { query = i; showKeys(); } };
+    button.onclick = () => { pinned = !(pinned && query === i); query = i; showKeys(); };
   });
   showKeys();
 }
@@ -69,6 +75,10 @@ offer($("kind"), Object.keys(data.kinds), data.kind);
 $("kind").onchange = () => showKind($("layer").value, $("head").value);
 $("layer").onchange = $("head").onchange = showKeys;
 showKind(data.layer, data.head);
+if (parent !== window) {
+  onmessage = () => parent.postMessage(document.documentElement.offsetHeight, "*");
+  new ResizeObserver(onmessage).observe(document.body);
+}
 """
 
 # %% ../../nbs/appendix/translation/explorer.ipynb #185d952f
@@ -76,7 +86,7 @@ _BODY = """
 <label>Attention <select id="kind"></select></label>
 <label>Layer <select id="layer"></select></label>
 <label>Head <select id="head"></select></label>
-<h2>Queries: point at one</h2><div id="queries"></div>
+<h2>Queries: point at one, or click to pin it</h2><div id="queries"></div>
 <h2>Keys, with the share of its attention that each gets</h2><div id="keys"></div>
 """
 
@@ -121,5 +131,9 @@ class Explorer:
 
     def _repr_html_(self) -> str:
         page = html.escape(self.page()).replace("\n", "&#10;")
-        style = "width:100%;height:24em;border:1px solid #ccc"
-        return f'<div><iframe title="Attention explorer" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe></div>'
+        style = "width:100%;height:24em;border:1px solid #8888"
+        fit = (
+            "window.addEventListener('message', e => { if (e.source === this.contentWindow) "
+            "this.style.height = Number(e.data) + 4 + 'px' }); this.contentWindow.postMessage(0, '*')"
+        )
+        return f'<div><iframe title="Attention explorer" sandbox="allow-scripts" style="{style}" onload="{fit}" srcdoc="{page}"></iframe></div>'
