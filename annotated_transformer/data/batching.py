@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['T', 'Example', 'pad_rows', 'padded_size', 'fill_batches', 'pooled_batches', 'encode_pairs', 'TokenBatches']
 
-# %% ../../nbs/05_translation/03_batching.ipynb #6591cc5b
+# %% ../../nbs/05_translation/03_batching.ipynb #334d5e75
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar

@@ -18,6 +18,7 @@ import sentencepiece
 from ._languages import spacy_name, spacy_rules
 from ..errors import InputError
 
+# %% ../../nbs/05_translation/02_tokenizers.ipynb #c09a91a9
 PAD, START, END, UNKNOWN = range(4)
 _MARKS = ["<pad>", "<s>", "</s>", "<unk>"]
 
