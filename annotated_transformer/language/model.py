@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from ..data.tokenizers import PAD
 from ..model._parts import predictor, reads_causal_mask, vocabulary_size
 from ..model.attention import MultiHeadedAttention
+from ..model.embeddings import Embeddings
 from ..model.layers import Cache, Decoder, DecoderLayer, PositionwiseFeedForward
 from ..model.masks import CausalMask
-from ..model.positions import Embeddings, PositionalEncoding
+from ..model.positions import PositionalEncoding
 from ..model.transformer import Generator, initialise
 from ..training.chunked_loss import chunked_loss
 from ..training.label_smoothing import LabelSmoothing
