@@ -308,7 +308,10 @@ class Trainer:
         if now.best_loss is not None and self._validation_loss() < now.best_loss:
             self._save(best=True)
         message = f"Interrupted at step {now.step}. {self._run.folder.path} holds a usable model"
-        raise Interrupted(signal_number, f"{message}; go on with --resume.")
+        raise Interrupted(
+            signal_number,
+            f"{message}; go on with --resume, or in Python with the same folder and resume=True.",
+        )
 
     def _tell(self, kind: Literal["step", "validation"], loss: float) -> None:
         now = self.progress
