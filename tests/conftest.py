@@ -1,10 +1,16 @@
 import os
+import re
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import hypothesis
 import pytest
 import torch
-from helpers import TOY
+from helpers import ROOT, TOY
+from playwright.sync_api import sync_playwright
 
 from annotated_transformer import Translator, load_corpus
 from annotated_transformer.data.synthetic import synthetic_pairs
@@ -46,3 +52,35 @@ def no_picture(monkeypatch, request):
 @pytest.fixture
 def toy():
     return Translator.load(TOY)
+
+
+@pytest.fixture(scope="session")
+def site():
+    handler = partial(SimpleHTTPRequestHandler, directory=ROOT / "docs")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture
+def browser_page():
+    """A page that cannot leave this machine. Its `faults` lists each attempt."""
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    assert chromium, "install chromium, or name it in CHROMIUM"
+    with sync_playwright() as playwright:
+        # Playwright would otherwise impose a light colour scheme on every frame.
+        page = playwright.chromium.launch(executable_path=chromium).new_page(color_scheme="null")
+        page.faults = []
+        page.route(
+            re.compile(r"^https?://(?!127\.0\.0\.1)"),
+            lambda route: (page.faults.append(route.request.url), route.abort()),
+        )
+        yield page
+
+
+@pytest.fixture
+def page(browser_page):
+    browser_page.on("pageerror", lambda error: browser_page.faults.append(error))
+    yield browser_page
+    assert browser_page.faults == []

@@ -1,25 +1,22 @@
 """The committed site: its links, and how it behaves in a real browser."""
 
 import json
-import os
 import re
-import shutil
-import threading
-from functools import partial
 from html.parser import HTMLParser
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 import nbformat
 import pytest
 from helpers import ROOT
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from annotated_transformer.translation.attention_maps import attention_maps
 from annotated_transformer.translation.explorer import Explorer
 
 DOCS = ROOT / "docs"
 REDIRECTS = json.loads((ROOT / "tools" / "redirects.json").read_text("utf-8"))
+WIDER_THAN_THE_PAGE = """[...document.querySelectorAll(".math.display")]
+    .filter(formula => formula.scrollWidth > formula.clientWidth).map(formula => formula.textContent)"""
 NOTEBOOKS = sorted(
     path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts
 )
@@ -73,36 +70,10 @@ def test_links_lead_somewhere_and_nothing_loads_from_elsewhere():
         assert (ROOT / link).exists(), link
 
 
-@pytest.fixture(scope="module")
-def site():
-    with ThreadingHTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=DOCS)
-    ) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-@pytest.fixture
-def page(site):
-    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    assert chromium, "install chromium, or name it in CHROMIUM"
-    faults = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.on("pageerror", faults.append)
-        page.route(
-            re.compile(r"^https?://(?!127\.0\.0\.1)"),
-            lambda route: (faults.append(route.request.url), route.abort()),
-        )
-        yield page
-    assert faults == []
-
-
 @pytest.mark.slow
 def test_every_page_fits_a_phone_and_typesets_its_formulas(page, site):
     page.set_viewport_size({"width": 375, "height": 700})
-    formulas = 0
+    formulas, cut_off = 0, []
     for path in sorted({*DOCS.rglob("*.html")} - {DOCS / old for old in REDIRECTS}):
         page.goto(f"{site}/{path.relative_to(DOCS).as_posix()}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
@@ -110,8 +81,10 @@ def test_every_page_fits_a_phone_and_typesets_its_formulas(page, site):
         assert (
             page.locator(".katex-error").count() == 0 and page.locator(".nav-page a").count() > 0
         ), path
+        page.evaluate("document.fonts.ready.then(fitFormulas)")
+        cut_off += [(path.name, text) for text in page.evaluate(WIDER_THAN_THE_PAGE)]
         formulas += page.locator(".math").count()
-    assert formulas > 50
+    assert formulas > 50 and cut_off == []
 
 
 @pytest.mark.slow
@@ -169,3 +142,62 @@ def test_the_explorer_shows_the_true_weights_and_keeps_tokens_as_text(page, toy)
     assert frame.locator("#queries button").all_inner_texts()[:3] == tokens
     shown = [int(text[:-1]) for text in frame.locator("#keys small").all_inner_texts()]
     assert shown == pytest.approx((100 * maps.weights["encoder"][0, 2, 4]).tolist(), abs=0.6)
+
+
+@pytest.mark.slow
+def test_a_click_pins_a_token_in_the_explorer(page, toy):
+    page.set_content(Explorer(attention_maps(toy, "Die Frau sieht den Hund an."))._repr_html_())
+    buttons, keys = (page.frame_locator("iframe").locator(s) for s in ("#queries button", "#keys"))
+    buttons.nth(1).click()
+    pinned = keys.inner_text()
+    buttons.nth(5).hover()
+    assert keys.inner_text() == pinned
+    buttons.nth(1).click()
+    buttons.nth(5).hover()
+    assert keys.inner_text() != pinned
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["make_model", "beam_search", "load_corpus", "Translator.load"])
+def test_search_puts_a_definition_first(page, site, name):
+    page.goto(site)
+    page.locator("#quarto-search input").fill(name)
+    first = page.locator(".aa-Panel a[href*='#']").first
+    expect(first).to_have_attribute("href", re.compile(rf"interface\.html.*#{name.lower()}$"))
+
+
+@pytest.mark.slow
+def test_generated_headings_are_in_the_contents(page, site):
+    for name, heading in (
+        ("interface", "Decoding"),
+        ("commands", "evaluate"),
+        ("options", "Translators"),
+    ):
+        page.goto(f"{site}/reference/{name}.html")
+        assert heading in page.locator("#TOC a").all_text_contents()
+
+
+@pytest.mark.slow
+def test_the_title_leads_home_from_a_file(page):
+    page.goto((DOCS / "02_model" / "attention.html").as_uri())
+    page.locator(".sidebar-title > a").click()
+    page.wait_for_url((DOCS / "index.html").as_uri())
+
+
+@pytest.mark.slow
+def test_a_figure_can_be_enlarged_on_a_phone(page, site):
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.goto(f"{site}/02_model/attention.html")
+    page.locator("button.enlarge").first.click()
+    assert page.locator("main img").first.bounding_box()["width"] > 800
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+@pytest.mark.slow
+def test_the_dark_theme_reaches_the_explorer_and_exported_cells_are_marked(page, site):
+    page.goto(f"{site}/05_translation/attention_maps.html")
+    page.locator(".quarto-color-scheme-toggle").click()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(22, 25, 30)")
+    expect(page.frame_locator("iframe").locator("body")).to_have_css("color", "rgb(255, 255, 255)")
+    assert page.locator(".cell.exported", has_text="def attention_maps(").count() == 1
+    assert page.locator(".cell.exported", has_text="def strongest(").count() == 0

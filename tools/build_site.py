@@ -10,7 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+import nbformat
+from book import ONWARD, ROOT, read
+
 TOOLS, BIN = ROOT / ".tools", Path(sys.executable).parent
 QUARTO, KATEX = "quarto=1.9.38", "katex@0.16.22"
 
@@ -60,12 +62,44 @@ def write_redirects(docs: Path) -> None:
             page.write(REDIRECT.format(posixpath.relpath(new, posixpath.dirname(old))))
 
 
+def prepare(path: Path) -> None:
+    """Mark the exported cells for the style sheet. Quarto links the chapters by itself."""
+    notebook = read(path)
+    notebook.cells = [cell for cell in notebook.cells if cell.id != ONWARD]
+    for cell in notebook.cells:
+        if re.search(r"^#\| exports", cell.source, re.M) and "Imports" not in cell.source[:40]:
+            cell.source = f"#| classes: exported\n{cell.source}"
+    for place, cell in enumerate(notebook.cells):
+        if "#| output: asis" in cell.source:  # as plain text, its headings reach the contents
+            text = cell.outputs[0].data["text/markdown"]
+            notebook.cells[place] = nbformat.v4.new_markdown_cell(text, id=cell.id)
+    nbformat.write(notebook, path)
+
+
+def finish(page: Path, docs: Path) -> None:
+    # Quarto fetches jQuery for any HTML output; ours needs none.
+    unwanted = (
+        r"""<script src="https://cdn[^>]*></script>|<script [^>]*>define\('jquery'.*?</script>"""
+    )
+    html = re.sub(unwanted, "", page.read_text("utf-8"))
+    html = re.sub(
+        r'href="((?:\.\.?/)+)"', r'href="\1index.html"', html
+    )  # file:// would list a folder
+    site = Path(os.path.relpath(docs / "site", page.parent)).as_posix()
+    names = ["page", *["tokenizer", "model", "translator"] * ('id="translator"' in html)]
+    scripts = "".join(f'<script src="{site}/{name}.js"></script>' for name in names)
+    before, _, after = html.rpartition("</body>")
+    page.write_text(f"{before}{scripts}</body>{after}", "utf-8")
+
+
 def build(copy: Path) -> None:
     for name in "nbs", "annotated_transformer":
         shutil.copytree(
             ROOT / name, copy / name, ignore=shutil.ignore_patterns(".*", "__pycache__")
         )
     shutil.copy(ROOT / "pyproject.toml", copy)
+    for path in (copy / "nbs").rglob("*.ipynb"):
+        prepare(path)
     environment = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     for command in ["nbdev-docs"], ["nbdev-readme"]:
         subprocess.run(
@@ -88,9 +122,11 @@ def build(copy: Path) -> None:
     for path in [*docs.rglob("*.md"), docs / "sitemap.xml", docs / "robots.txt"]:
         path.unlink(missing_ok=True)
     (docs / ".nojekyll").touch()
-    for page in docs.rglob("*.html"):  # Quarto fetches jQuery for any HTML output; ours needs none
-        unwanted = r"""<script src="https://cdn[^>]*></script>|<script [^>]*>define\('jquery'.*?</script>"""
-        page.write_text(re.sub(unwanted, "", page.read_text("utf-8")), "utf-8")
+    for script in (ROOT / "nbs" / "site").glob("*.js"):
+        shutil.copy(script, docs / "site")
+    shutil.copytree(ROOT / "annotated_transformer" / "bundled", docs / "bundled")
+    for page in docs.rglob("*.html"):
+        finish(page, docs)
     write_redirects(docs)
     index = json.loads((docs / "search.json").read_text("utf-8"))
     index.sort(key=lambda entry: entry["objectID"])  # pages are rendered in no fixed order
