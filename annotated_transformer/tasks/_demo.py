@@ -18,7 +18,7 @@ from ..translation.translator import Translator
 
 # %% ../../nbs/appendix/tasks/demo.ipynb #094d9db9
 _TOY_SENTENCES = [
-    "Den Hund ruft die Katze an.",
+    "Die Frau sieht den Hund an.",
     "Die alte Königin hat dem Koch im Garten geholfen.",
     "Das Kind sucht den Fuchs, weil der Lehrer die Ziege einlädt.",
 ]
