@@ -1,0 +1,115 @@
+"""The form of the chapters, and the tools that keep it."""
+
+import re
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from book import BOOK, ONWARD, folded, is_chapter, is_solution, pages, read, title, unfolded
+from helpers import ROOT
+from run_notebooks import with_settings
+
+from annotated_transformer._progress import ProgressBar, rounds
+
+CHAPTERS = [path for path in pages() if is_chapter(path)]
+each_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
+
+
+def prose(path):
+    return "\n\n".join(cell.source for cell in read(path).cells if cell.cell_type == "markdown")
+
+
+@each_chapter
+def test_a_chapter_promises_and_sums_up(path):
+    text = prose(path)
+    assert "you will be able to" in text and "\n## Summary\n" in text
+    exercises = re.findall(r"^\*\*(\d)\.\*\* ", text, re.MULTILINE)
+    assert exercises == re.findall(r"<summary>Solution (\d)</summary>", text)
+    assert ("## Exercises\n" in text and 2 <= len(exercises) <= 4) or path.stem == "03_reading"
+
+
+@each_chapter
+def test_a_claim_shows_its_evidence(path):
+    for cell in unfolded(read(path)).cells:
+        if cell.cell_type == "code" and "#| exports" not in cell.source:
+            assert cell.outputs or not re.search(r"\bassert|agree\(", cell.source), cell.source
+
+
+@each_chapter
+def test_a_solution_is_whole_inside_its_fold(path):
+    for cell in read(path).cells:
+        if "details" in cell.source and re.search(r"</?details", cell.source):
+            assert is_solution(cell) and cell.source.endswith("</details>")
+            assert cell.source.count("```python\n") == 1
+
+
+def test_links_between_notebooks_lead_somewhere():
+    for path in [BOOK / "index.ipynb", *pages()]:
+        for link in re.findall(r"\]\(([\w./]+\.ipynb)", prose(path)):
+            assert (path.parent / link).exists(), (path, link)
+
+
+def test_a_chapter_links_to_its_neighbours_and_has_one_name():
+    readme = (ROOT / "README.md").read_text("utf-8").replace("\n", " ").replace("’", "'")
+    for before, path in zip(CHAPTERS, CHAPTERS[1:], strict=False):
+        assert f"[{title(path)} →]" in read(before).cells[-1].source
+        assert f"[← {title(before)}]" in read(path).cells[-1].source
+        assert read(path).cells[-1].id == ONWARD
+        assert f"[{title(path)}](nbs/{path.relative_to(BOOK).as_posix()})" in readme
+
+
+def test_the_runner_executes_a_solution_and_keeps_its_result_in_the_fold(tmp_path):
+    solution = '<details class="solution">\n\n```python\nprint(six * 7)\n```\n\n</details>'
+    cells = [nbformat.v4.new_code_cell("six = 6"), nbformat.v4.new_markdown_cell(solution)]
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata=read(CHAPTERS[0]).metadata)
+    assert folded(unfolded(notebook)) == notebook
+    nbformat.write(notebook, path := tmp_path / "chapter.ipynb")
+    command = [sys.executable, ROOT / "tools" / "run_notebooks.py", "--save", path]
+    subprocess.run(command, check=True)
+    assert [cell.source for cell in read(path).cells] == [
+        "six = 6",
+        solution.replace("\n\n</details>", "\n\n```text\n42\n```\n\n</details>"),
+    ]
+    path.write_text(path.read_text().replace("six * 7", "six / 0"))
+    assert subprocess.run(command, capture_output=True).returncode == 1
+
+
+def test_the_runner_overrides_only_a_cell_of_settings(monkeypatch):
+    monkeypatch.setenv("BOOK_MINUTES", "0.5")
+    exec(with_settings("MINUTES = 5"), names := {})
+    assert names["MINUTES"] == 0.5 and with_settings("print(MINUTES)") == "print(MINUTES)"
+
+
+def test_exporting_does_not_touch_the_notebooks():
+    steps = subprocess.check_output(
+        ["make", "--dry-run", "--old-file=.venv/.ready", "export"], cwd=ROOT, text=True
+    )
+    assert [line for line in steps.splitlines() if not line.startswith("make")] == [
+        ".venv/bin/nbdev-export"
+    ]
+
+
+def test_rounds_end_quietly_and_silence_the_inner_bars():
+    done = []
+    with rounds(5) as numbers:
+        for number in numbers:
+            with ProgressBar() as inner:
+                inner.show(0.5, 1.0, 1.0)
+                assert inner.disable
+            if number == 2:
+                raise KeyboardInterrupt
+            done.append(number)
+    assert done == [0, 1]
+
+
+def test_the_reference_gives_every_flag_a_default_and_no_false_one():
+    def shown(name):
+        cells = read(BOOK / "reference" / f"{name}.ipynb").cells
+        return "".join(o.data["text/markdown"] for cell in cells for o in cell.get("outputs", []))
+
+    rows = re.findall(r"^\| `--.*?` \| (.*?) \| (.*) \|$", shown("commands"), re.MULTILINE)
+    assert len(rows) > 100 and all(default and meaning.strip() for default, meaning in rows)
+    assert "| `on_warning` | `None`" not in shown("interface") and "`on_warning`" in shown(
+        "interface"
+    )

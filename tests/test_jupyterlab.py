@@ -1,0 +1,151 @@
+"""The book where it is run: a copy of it in JupyterLab, in a real browser."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from urllib.request import ProxyHandler, build_opener
+
+import nbformat
+import pytest
+from book import BOOK, read
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.slow
+LONG = 120_000  # milliseconds, for whatever waits on a kernel
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    home = tmp_path_factory.mktemp("lab")
+    shutil.copytree(BOOK, home / "nbs")
+    settings = home / "CONFIG" / "lab" / "user-settings" / "@jupyterlab" / "notebook-extension"
+    settings.mkdir(parents=True)  # or only the cells in view would be on the page
+    (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    folders = {f"JUPYTER_{name}_DIR": str(home / name) for name in ("CONFIG", "DATA", "RUNTIME")}
+    options = f"--ip 127.0.0.1 --port {port} --no-browser --allow-root --expose-app-in-browser"
+    offline = "--LabApp.news_url=None --LabApp.extension_manager=readonly --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"
+    with subprocess.Popen(
+        [
+            sys.executable,
+            "-m",
+            "jupyterlab",
+            *options.split(),
+            *offline.split(),
+            "--IdentityProvider.token=book",
+        ],
+        cwd=home / "nbs",
+        env=os.environ | folders,
+    ) as server:
+        for _ in range(240):
+            with (
+                suppress(OSError),
+                build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/api"),
+            ):
+                break
+            time.sleep(0.25)
+        yield f"http://127.0.0.1:{port}", home / "nbs"
+        server.terminate()
+
+
+def opened(browser_page, lab, name, **replacements):
+    """Open a chapter with all of its cells on the page, after changing some of their text."""
+    address, book = lab
+    notebook = read(book / name)
+    for cell in notebook.cells:
+        for variable, value in replacements.items():
+            cell.source = re.sub(rf"(?m)^{variable} = .*", f"{variable} = {value!r}", cell.source)
+    nbformat.write(notebook, book / name)
+    browser_page.set_viewport_size({"width": 1100, "height": 900})
+    browser_page.goto(f"{address}/lab/tree/{name}?reset&token=book")
+    expect(browser_page.locator(".jp-Notebook:visible h1")).to_be_visible(timeout=LONG)
+    browser_page.evaluate("jupyterapp.shell.currentWidget.sessionContext.ready")
+    return browser_page.locator(".jp-Notebook:visible")
+
+
+def command(page, name, **arguments):
+    page.evaluate(
+        "([name, given]) => { jupyterapp.commands.execute(name, given) }", [name, arguments]
+    )
+
+
+def test_solutions_and_figure_code_are_hidden_until_a_click_and_a_link_leads_on(browser_page, lab):
+    notebook = opened(browser_page, lab, "02_model/02_attention.ipynb")
+    browser_page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")  # and wait
+    fold = notebook.locator("details").first
+    expect(fold).to_have_text("Solution 1", use_inner_text=True)
+    assert "times 10: object" not in notebook.inner_text()
+    fold.locator("summary").click()
+    expect(fold).to_contain_text(
+        re.compile("A long query.*for factor in.*times 10: object", re.S), use_inner_text=True
+    )
+    assert "subfigures" not in notebook.inner_text()
+    notebook.locator(".jp-Placeholder-content", has_text="Code for the figure").nth(1).click()
+    expect(notebook).to_contain_text("subfigures", use_inner_text=True)
+    notebook.get_by_role("link", name="Heads →").click()
+    expect(browser_page.locator(".jp-Notebook:visible h1")).to_contain_text("Heads", timeout=LONG)
+
+
+def test_stop_leaves_the_iwslt_chapter_with_a_curve_and_translations(browser_page, lab):
+    notebook = opened(
+        browser_page, lab, "05_translation/06_iwslt.ipynb", DATA="synthetic", MINUTES=1
+    )
+
+    def output(code):
+        return notebook.locator(".jp-CodeCell", has_text=code).locator(".jp-OutputArea")
+
+    stop = browser_page.locator("[data-command='notebook:interrupt-kernel']:visible")
+    command(browser_page, "notebook:clear-all-cell-outputs")
+    command(browser_page, "notebook:run-all-cells")
+    expect(output("with rounds(20)")).to_contain_text(re.compile(r"[12]\d%"), timeout=LONG)
+    stop.click()
+    expect(output("with rounds(20)")).to_contain_text(
+        re.compile(r"Stopped.*\b\d rounds", re.S), timeout=LONG
+    )
+    expect(output('print(f"{german}')).to_contain_text("Die Frau sieht", timeout=LONG)
+    expect(output("_ = train(")).to_contain_text("tokens/s", timeout=LONG)
+    assert "Traceback" not in notebook.inner_text()
+    expect(notebook.locator(".jp-OutputArea img")).to_have_count(
+        3
+    )  # the diagram, the curve, the heads
+    stop.click()
+    expect(output("_ = train(")).to_contain_text("same folder and resume=True", timeout=LONG)
+    notebook.locator(".jp-CodeCell", has_text="tuned = Translator.load").locator(
+        ".jp-InputPrompt"
+    ).click()
+    command(browser_page, "notebook:run-cell")
+    expect(output("tuned = Translator.load")).to_contain_text(
+        'Translator.load("../../runs/iwslt-1")', timeout=LONG
+    )
+    expect(notebook.locator(".jp-InputPrompt", has_text="*")).to_have_count(0, timeout=LONG)
+    expect(output("tuned = Translator.load")).not_to_contain_text("Traceback")
+    notebook.locator(".jp-CodeCell", has_text="_ = train(").locator(".jp-InputPrompt").click()
+    command(browser_page, "notebook:run-cell")
+    expect(output("_ = train(")).to_contain_text("Resuming", timeout=LONG)
+    stop.click()
+
+
+def test_the_explorer_takes_a_long_sentence_of_ones_own_and_the_dark_theme(browser_page, lab):
+    sentence = (
+        "Der alte Mann, " + "der gestern mit seinem kleinen Hund im Park war, " * 5 + "schläft."
+    )
+    notebook = opened(
+        browser_page, lab, "05_translation/08_attention_maps.ipynb", my_sentence=sentence
+    )
+    command(browser_page, "notebook:run-all-cells")
+    frame = notebook.frame_locator("iframe")
+    expect(frame.locator("#keys")).to_contain_text("schläft", timeout=LONG)
+    last, window = (
+        frame.locator("#keys span").last.bounding_box(),
+        notebook.locator("iframe").bounding_box(),
+    )
+    assert last["y"] + last["height"] <= window["y"] + window["height"]
+    expect(frame.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    command(browser_page, "apputils:change-theme", theme="JupyterLab Dark")
+    expect(frame.locator("body")).to_have_css("color", "rgb(255, 255, 255)", timeout=LONG)
