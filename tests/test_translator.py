@@ -1,12 +1,10 @@
-import json
-
 import ctranslate2
 import pytest
 import sacrebleu
 import torch
-from helpers import ROOT, SMALL, small_model
+from helpers import SMALL, small_model
 
-from annotated_transformer import InputError, ModelFolder, Translator, evaluate, load_corpus, train
+from annotated_transformer import InputError, Translator, evaluate, train
 from annotated_transformer.data.synthetic import synthetic_pairs
 from annotated_transformer.data.tokenizers import CharTokenizer
 from annotated_transformer.translation.attention_maps import attention_maps
@@ -96,27 +94,6 @@ def test_ctranslate2_gives_our_greedy_output(corpus, tmp_path, options):
         assert result.hypotheses[0] == [tokens[i] for i in ours]
     with pytest.raises(InputError, match="not an empty folder"):
         export_ctranslate2(translator, tmp_path / "out")
-
-
-def test_the_bundled_model_is_small_and_reads_raw_german():
-    assert sum(path.stat().st_size for path in ModelFolder().path.iterdir()) <= 10_000_000
-    assert Translator.load().translate(["Das ist eine gute FRAGE."])[0].endswith("a good question.")
-
-
-def test_the_card_gives_the_measured_score():
-    measured = json.loads((ROOT / "benchmarks" / "results" / "bundled.json").read_text("utf-8"))
-    card = (ModelFolder().path / "README.md").read_text("utf-8")
-    assert (
-        f"{measured['bleu']} BLEU and {measured['chrf']} chrF" in card
-        and measured["signature"] in card
-    )
-
-
-@pytest.mark.slow
-def test_the_bundled_model_reaches_its_score(real_data):
-    assert (
-        evaluate(Translator.load(), load_corpus(real_data / "iwslt14-sample").test[::10]).bleu > 22
-    )
 
 
 @pytest.mark.parametrize("kind", ["encoder", "decoder", "cross"])

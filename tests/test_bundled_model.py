@@ -1,0 +1,93 @@
+"""The model in the package, its card, and the script that prepares its corpora."""
+
+import importlib.util
+import json
+import re
+from random import Random
+
+import pytest
+from helpers import ROOT
+
+from annotated_transformer import ModelFolder, Translator, evaluate, load_corpus
+from annotated_transformer.model._parts import all_ours
+
+MEASURED = ROOT / "benchmarks" / "results" / "bundled.json"
+
+
+@pytest.fixture(scope="module")
+def bundled():
+    return Translator.load()
+
+
+@pytest.fixture(scope="module")
+def recipe():
+    spec = importlib.util.spec_from_file_location("recipe", ROOT / "tools" / "bundled_data.py")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+def test_it_is_small_and_made_of_the_books_parts(bundled):
+    assert sum(path.stat().st_size for path in ModelFolder().path.iterdir()) <= 10_000_000
+    assert all_ours(bundled.model) and not hasattr(bundled.model, "variant")
+
+
+@pytest.mark.parametrize(
+    ("german", "english"),
+    [
+        ("Wo ist der Bahnhof?", r"Where('s| is) the (train )?station\?"),
+        ("wo ist der bahnhof", r"Where('s| is) the (train )?station\?"),
+        ("Wo ist der Bahn\u00adhof?", r"Where('s| is) the (train )?station\?"),
+        ("Frau Okonkwo wohnt in Bielefeld.", r"Mr?s\. Okonkwo lives in Bielefeld\."),
+        (
+            "„Ich komme morgen“, sagte er.",
+            r"\"I('ll| will|'m)? (come|be coming|coming) tomorrow,\" he said\.",
+        ),
+        ("Die Frau sieht den Hund an.", r"The woman (looks|is looking) at the dog\."),
+        ("Danke dir 😊", r"Thank(s| you) 😊"),
+        ("Das Buch hat 4817 Seiten.", r"The book has 4817 pages\."),
+        (
+            "Schreib an anna@example.org. Ich warte.",
+            r"Write (to )?anna@example\.org\. I.* wait(ing)?\.",
+        ),
+    ],
+)
+def test_it_gets_everyday_german_right(bundled, german, english):
+    [found] = bundled.translate([german])
+    assert re.fullmatch(english, found), found
+
+
+def test_the_card_gives_the_measured_figures():
+    card = (ModelFolder().path / "README.md").read_text("utf-8")
+    today, release = json.loads(MEASURED.read_text("utf-8"))["models"].values()
+    for kind in ("bleu", "typing", "intact"):
+        for name, figure in today[kind].items():
+            assert f"| {figure} | {release[kind][name]} |" in card, name
+    assert all(signature in card for signature in today["signatures"].values())
+
+
+@pytest.mark.slow
+def test_it_reaches_the_score_on_its_card(bundled, real_data):
+    stored = json.loads(MEASURED.read_text("utf-8"))["models"]["today"]["bleu"]["Tatoeba"]
+    assert evaluate(bundled, load_corpus(real_data / "tatoeba").test).bleu == pytest.approx(
+        stored, abs=0.3
+    )
+
+
+def test_the_recipe_restores_capitals(recipe):
+    german = recipe.Capitals(["Das ist die Tür.", "Wir sehen eine Zeitung."], guess_by_ending=True)
+    english = recipe.Capitals(["Now I see the door."], guess_by_ending=False)
+    pair = "sehen sie die haustür? okonkwo ist da.", "do you see the door? i see okonkwo."
+    assert recipe.with_capitals(pair, german, english) == (
+        "Sehen Sie die Haustür? Okonkwo ist da.",
+        "Do you see the door? I see Okonkwo.",
+    )
+
+
+def test_the_recipe_teaches_only_numbers_that_are_copied(recipe):
+    assert not recipe.keeps_its_numbers(("Es sind 5 Meilen.", "It is eight kilometres."))
+    pairs = [
+        ("Wir sind drei.", "We are three."),
+        ("Es sind dreihundert.", "There are three hundred."),
+    ]
+    drills = list(recipe.drills(pairs * 50, Random(0)))
+    assert len(drills) == 50 and all(map(recipe.keeps_its_numbers, drills))
