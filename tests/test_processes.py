@@ -121,9 +121,7 @@ def test_two_nodes_that_share_no_files(unbroken, tmp_path):
     def node(number):
         launcher = ["--nnodes", 2, "--node_rank", number]
         return launched(
-            *arguments,
-            "--data",
-            "pairs",
+            *["pairs" if part == folder / "pairs" else part for part in arguments],
             "--out",
             "run",
             ranks=1,
