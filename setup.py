@@ -14,7 +14,7 @@ setup(
     license=settings["license"],
     keywords=settings["keywords"].split(),
     packages=find_packages(include=["annotated_transformer*"]),
-    package_data={"annotated_transformer": ["py.typed", "bundled/*"]},
+    package_data={"annotated_transformer": ["py.typed", "bundled/*", "stored/*", "stored/*/*"]},
     include_package_data=False,
     install_requires=settings["requirements"].split(),
     extras_require={name: value.split() for name, value in parser["extras"].items()},

@@ -17,7 +17,8 @@ import torch
 from annotated_transformer import Corpus, ModelFolder, evaluate, train
 from annotated_transformer.runs.devices import pick_precision
 
-ROOT, RESULTS = Path(__file__).resolve().parents[1], Path(__file__).with_name("results")
+ROOT = Path(__file__).resolve().parents[1]
+RESULTS = ROOT / "annotated_transformer" / "stored" / "results"
 RELEASE = "5f576c3"  # what the training benchmarks measure today's code against
 
 

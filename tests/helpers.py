@@ -7,7 +7,7 @@ from annotated_transformer import Batch, make_model
 from annotated_transformer.runs._run import Checkpoints
 
 ROOT = Path(__file__).parents[1]
-TOY = ROOT / "nbs" / "appendix" / "toy_model"
+TOY = ROOT / "annotated_transformer" / "stored" / "toy_model"
 COMMAND = [sys.executable, "-m", "annotated_transformer"]
 SMALL = {
     "preset": "tiny",

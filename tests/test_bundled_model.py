@@ -11,7 +11,7 @@ from helpers import ROOT
 from annotated_transformer import ModelFolder, Translator, evaluate, load_corpus
 from annotated_transformer.model._parts import all_ours
 
-MEASURED = ROOT / "benchmarks" / "results" / "bundled.json"
+MEASURED = ROOT / "annotated_transformer" / "stored" / "results" / "bundled.json"
 
 
 @pytest.fixture(scope="module")

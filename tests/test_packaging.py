@@ -26,7 +26,9 @@ def test_importing_needs_no_extra():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_it_installs_and_runs_outside_the_checkout(tmp_path, route):
+def test_it_installs_and_runs_outside_the_checkout(tmp_path, route, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
     def run(*command, cwd=tmp_path):
         return subprocess.check_output(command, cwd=cwd, text=True)
 

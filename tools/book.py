@@ -10,6 +10,7 @@ from nbformat import NotebookNode
 ROOT = Path(__file__).resolve().parents[1]
 BOOK = ROOT / "nbs"
 ONWARD = "onward"  # the id of a chapter's last cell, which links to its neighbours
+SETUP, COLAB = "setup", "colab"  # the ids of the cells that let a notebook run anywhere
 _CODE_AND_RESULT = re.compile(r"```python\n(.*?)\n```(?:\n\n```text\n(.*?)\n```)?", re.DOTALL)
 
 
@@ -20,6 +21,20 @@ def pages() -> list[Path]:
 
 def is_chapter(path: Path) -> bool:
     return path.parent.name[0].isdigit()
+
+
+def is_lab(path: Path) -> bool:
+    return path.parent.name == "labs" and path.stem != "00_syllabus"
+
+
+def notebooks() -> list[Path]:
+    """Every notebook, but not Jupyter's copies or a reader's own labs."""
+    paths = BOOK.rglob("*.ipynb")
+    return sorted(p for p in paths if not any(x[0] in "._" for x in p.relative_to(BOOK).parts))
+
+
+def tagged(cell: NotebookNode, tag: str) -> bool:
+    return tag in cell.metadata.get("tags", [])
 
 
 def read(path: Path) -> NotebookNode:

@@ -13,13 +13,13 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import nbformat
-from book import BOOK, folded, read, unfolded
+from book import folded, notebooks, read, unfolded
 from IPython.core.interactiveshell import InteractiveShell
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from traitlets.config import Config
 
-TRAINING_RUNS = {"01_problem", "01_your_own_idea", "06_iwslt", "07_classic_route"}
+TRAINING_RUNS = {"01_problem", "01_your_own_idea", "06_iwslt", "07_classic_route", "09_translator"}
 SETTINGS = {"DATA": str, "MINUTES": float, "STEPS": int, "RUNS": str}
 
 
@@ -120,11 +120,10 @@ def main() -> int:
         help="default: all, with training runs shortened and not saved",
     )
     parser.add_argument("--save", action="store_true")
+    parser.add_argument("--short", action="store_true", help="shorten a single notebook too")
     arguments = parser.parse_args()
-    paths = arguments.paths or sorted(
-        p for p in BOOK.rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts
-    )
-    if len(arguments.paths) == 1:
+    paths = arguments.paths or notebooks()
+    if len(arguments.paths) == 1 and not arguments.short:
         return not run(paths[0], arguments.save, echo=True)
     saves = [arguments.save and path.stem not in TRAINING_RUNS for path in paths]
     os.environ["OMP_NUM_THREADS"] = "1"

@@ -1,4 +1,4 @@
-"""Lint and format the notebooks with their solutions, collapse figure code, and link the chapters.
+"""Lint and format the notebooks with their solutions, and write their generated cells.
 
 With --check, change nothing, and fail if something would change.
 """
@@ -11,12 +11,29 @@ import tempfile
 from pathlib import Path
 
 import nbformat
-from book import BOOK, ONWARD, ROOT, folded, is_chapter, pages, read, title, unfolded
+from book import (
+    BOOK,
+    COLAB,
+    ONWARD,
+    ROOT,
+    SETUP,
+    folded,
+    is_chapter,
+    pages,
+    read,
+    tagged,
+    title,
+    unfolded,
+)
 from nbformat import NotebookNode
+from setup_cells import address, setup_cells
 
 
 def collapse(cell: NotebookNode) -> None:
     """JupyterLab collapses what the site folds or leaves out, and shows only its first line."""
+    if tagged(cell, "answer"):
+        cell.metadata["jupyter"] = {"source_hidden": True}
+        return
     if not re.search(r"^#\| (code-fold: true|echo: false)", cell.source, re.MULTILINE):
         cell.metadata.pop("jupyter", None)
         return
@@ -35,8 +52,30 @@ def onward(path: Path, order: list[Path]) -> NotebookNode:
     place = order.index(path)
     links = [link(other, f"← {title(other)}") for other in order[:place][-1:]]
     links.append(link(BOOK / "index.ipynb", "Contents"))
-    links.append(link(order[place + 1], f"{title(order[place + 1])} →"))
+    links += [link(other, f"{title(other)} →") for other in order[place + 1 :][:1]]
     return nbformat.v4.new_markdown_cell("***\n\n" + " · ".join(links), id=ONWARD)
+
+
+def contents() -> str:
+    listing = (BOOK / "_quarto.yml").read_text("utf-8").partition("- section: Appendix")[0]
+    rows = ["| Part | Chapters |", "|---|---|"]
+    for section in listing.split("- section: ")[1:]:
+        links = (f"[{title(BOOK / name)}]({name})" for name in re.findall(r"\S+\.ipynb", section))
+        rows.append(f"| {section.splitlines()[0]} | {' · '.join(links)} |")
+    return "\n".join(rows)
+
+
+def write_generated_cells(path: Path, notebook: NotebookNode, order: list[Path]) -> None:
+    if is_chapter(path) or path.parent.name == "labs":
+        order = order if is_chapter(path) else [x for x in order if x.parent == path.parent]
+        counts = {cell.id: cell.get("execution_count") for cell in notebook.cells}
+        notebook.cells = [cell for cell in notebook.cells if cell.id not in (ONWARD, SETUP, COLAB)]
+        notebook.cells[1:1] = setup_cells(path, notebook, address())
+        notebook.cells.append(onward(path, order))
+        for cell in (cell for cell in notebook.cells if cell.id == SETUP):
+            cell.execution_count = counts.get(SETUP)
+    for cell in (cell for cell in notebook.cells if cell.id == "contents"):
+        cell.source = contents()
 
 
 def ruff(*arguments: object) -> int:
@@ -57,11 +96,9 @@ def main() -> int | str:
         faults = ruff("check", "--fix", scratch) or ruff("format", scratch)
         for path, copy in copies.items():
             notebook = folded(read(copy))
+            write_generated_cells(path, notebook, order)
             for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
                 collapse(cell)
-            if is_chapter(path):
-                notebook.cells = [c for c in notebook.cells if c.id != ONWARD]
-                notebook.cells.append(onward(path, order))
             if notebook != read(path):
                 untidy.append(os.path.relpath(path))
                 if not checking:

@@ -1,0 +1,58 @@
+"""Each notebook in an empty folder, in an environment that has only the wheel and Jupyter."""
+
+import os
+import shutil
+import subprocess
+import sys
+import venv
+
+import pytest
+from book import BOOK, is_lab, notebooks
+from helpers import ROOT
+
+pytestmark = pytest.mark.slow
+
+
+def test_every_notebook_runs_alone_and_installs_what_it_needs(tmp_path):
+    python = tmp_path / "env" / "bin" / "python"
+    environment = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
+    environment |= {"PIP_CONSTRAINT": str(ROOT / "constraints.txt")}
+    environment["PATH"] = f"{python.parent}{os.pathsep}{environment['PATH']}"
+
+    def run(*command, status=0):
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stdout[-4000:] + done.stderr[-2000:]
+        return done.stdout
+
+    def alone(path):
+        folder = tmp_path / "far" / "away" / f"{path.parent.name}-{path.stem}"
+        folder.mkdir(parents=True)
+        return shutil.copy(path, folder)
+
+    def run_notebooks(*paths, status=0):
+        return run(python, ROOT / "tools" / "run_notebooks.py", *paths, status=status)
+
+    shutil.copytree(ROOT / "annotated_transformer", tmp_path / "source" / "annotated_transformer")
+    for path in (path for path in ROOT.iterdir() if path.is_file() and path.name != ".git"):
+        shutil.copy(path, tmp_path / "source")
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", "dist", "source")
+    shutil.rmtree(tmp_path / "source")
+    venv.create(tmp_path / "env", with_pip=True)
+    run(python, "-m", "pip", "install", "--quiet", "nbclient", "ipykernel")
+
+    first = alone(BOOK / "02_model" / "02_attention.ipynb")
+    assert "Upload annotated_transformer-*.whl" in run_notebooks(first, status=1)
+    shutil.copy(*(tmp_path / "dist").glob("*.whl"), os.path.dirname(first))
+    run_notebooks(first)
+
+    run(python.with_name("annotated-transformer"), "labs", "blank")
+    blanks = sorted((tmp_path / "blank").iterdir())
+    assert len(blanks) == len(list(filter(is_lab, notebooks())))
+    rest = [path for path in notebooks() if path != BOOK / "02_model" / "02_attention.ipynb"]
+    needs_more = [path for path in rest if path.read_text("utf-8").count("not find_spec") > 1]
+    run_notebooks(*map(alone, [path for path in rest if path not in needs_more] + blanks))
+    for path in needs_more:  # last, so that what they install cannot help the others
+        run_notebooks("--short", alone(path))
+    assert [path.name for path in (tmp_path / "far").iterdir()] == ["away"]

@@ -1,0 +1,54 @@
+"""The first cells of a chapter or a lab, which let it run where the package is not installed."""
+
+from configparser import ConfigParser
+from pathlib import Path
+
+import nbformat
+from blank_labs import BLANKS
+from book import COLAB, ROOT, SETUP, is_lab
+from nbformat import NotebookNode
+
+_START = """#| code-summary: "Installs what is missing, as on Colab or Kaggle"
+#| echo: false
+import subprocess
+import sys
+from importlib.util import find_spec
+"""
+_FROM_A_WHEEL = """from pathlib import Path
+
+if not find_spec("annotated_transformer"):
+    wheel = "annotated_transformer-*.whl"
+    found = [*Path().glob(wheel), *Path("/kaggle/input").rglob(wheel)]
+    if not found:
+        raise ModuleNotFoundError(f"Upload {wheel}, which `make wheel` builds, and run this again.")
+    subprocess.check_call([sys.executable, "-m", "pip", "install", "--quiet", found[0]])"""
+_FROM_PIP = """
+if not find_spec("{}"):
+    source = "{}"
+    subprocess.check_call([sys.executable, "-m", "pip", "install", "--quiet", source])"""
+_EXTRAS = {"from torchtext": {"torchtext": "torchtext==0.6.0"}}  # by the code that needs them
+
+
+def address() -> str:
+    (settings := ConfigParser()).read(ROOT / "settings.ini", encoding="utf-8")
+    return settings["DEFAULT"]["address"].rstrip("/").removesuffix(".git")
+
+
+def setup_cells(path: Path, notebook: NotebookNode, address: str) -> list[NotebookNode]:
+    """The package is never installed by its bare name, which may be someone else's."""
+    if address and not address.startswith("https://github.com/"):
+        raise SystemExit("The address in settings.ini must begin with https://github.com/.")
+    code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    package = (
+        _FROM_PIP.format("annotated_transformer", f"git+{address}") if address else _FROM_A_WHEEL
+    )
+    extras = [
+        _FROM_PIP.format(*x) for sign in _EXTRAS if sign in code for x in _EXTRAS[sign].items()
+    ]
+    cells = [nbformat.v4.new_code_cell(_START + package + "".join(extras), id=SETUP)] * bool(code)
+    if address:
+        opened = BLANKS / path.name if is_lab(path) else path.relative_to(ROOT)
+        colab = address.replace("github.com", "colab.research.google.com/github")
+        link = f"[Open in Colab]({colab}/blob/main/{opened.as_posix()})"
+        cells.insert(0, nbformat.v4.new_markdown_cell(link, id=COLAB))
+    return cells
