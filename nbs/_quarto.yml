@@ -97,6 +97,18 @@ website:
           - 08_scaling/10_reversible.ipynb
           - 08_scaling/11_choosing.ipynb
           - 08_scaling/12_molecules.ipynb
+      - section: Labs
+        contents:
+          - labs/00_syllabus.ipynb
+          - labs/01_attention.ipynb
+          - labs/02_masks.ipynb
+          - labs/03_heads.ipynb
+          - labs/04_positions.ipynb
+          - labs/05_layers.ipynb
+          - labs/06_loss.ipynb
+          - labs/07_bpe.ipynb
+          - labs/08_search.ipynb
+          - labs/09_translator.ipynb
       - section: Reference
         contents:
           - reference/interface.ipynb
@@ -175,6 +187,18 @@ website:
           - section: language
             contents:
               - appendix/language/text.ipynb
+          - section: course
+            contents:
+              - appendix/course/interface.ipynb
+              - appendix/course/reports.ipynb
+              - appendix/course/steps.ipynb
+              - appendix/course/attention.ipynb
+              - appendix/course/layers.ipynb
+              - appendix/course/training.ipynb
+              - appendix/course/text.ipynb
+              - appendix/course/checking.ipynb
+              - appendix/course/labs.ipynb
+              - appendix/course/grading.ipynb
           - section: tasks
             contents:
               - appendix/tasks/comparison.ipynb
