@@ -7,7 +7,7 @@ CLI := $(BIN)/annotated-transformer
 RUN_NOTEBOOKS := $(BIN)/python tools/run_notebooks.py
 MULTI30K ?= multi30k
 
-.PHONY: demo test test-all lab iwslt classic idea format export outputs docs toy-model bundled-model \
+.PHONY: demo test test-all lab iwslt classic idea format export wheel outputs docs toy-model bundled-model \
 	bench bench-data bench-bleu bench-recipe bench-quality bench-ladder bench-ablations \
 	bench-translating bench-bundled bench-processes bench-long bench-distant bench-molecules
 
@@ -21,6 +21,7 @@ $(READY): settings.ini setup.py constraints.txt
 	touch $@
 
 lab: $(READY)
+	$(CLI) labs nbs/_my_labs
 	$(BIN)/jupyter lab --notebook-dir nbs nbs/index.ipynb
 
 # A notebook runs in its own folder, so a path in DATA is made absolute.
@@ -60,6 +61,10 @@ format: $(READY)
 # It only reads the notebooks, so it is safe while they are open.
 export: $(READY)
 	$(BIN)/nbdev-export
+	$(BIN)/python tools/blank_labs.py
+
+wheel: $(READY)
+	$(BIN)/python -m build --wheel
 
 outputs: format export
 	$(RUN_NOTEBOOKS) --save
@@ -69,8 +74,8 @@ docs: export
 
 toy-model: $(READY)
 	$(CLI) train --data synthetic --out runs/toy --overwrite --preset tiny --steps 800 --schedule linear
-	rm -r nbs/appendix/toy_model
-	$(CLI) export --model runs/toy --out nbs/appendix/toy_model --format float16
+	rm -r annotated_transformer/stored/toy_model
+	$(CLI) export --model runs/toy --out annotated_transformer/stored/toy_model --format float16
 
 CORPORA = "$(or $(TATOEBA),$(error pass TATOEBA=FOLDER))" "$(MULTI30K)" "$(or $(IWSLT),$(error pass IWSLT=FOLDER))"
 

@@ -86,7 +86,8 @@ def test_exporting_does_not_touch_the_notebooks():
         ["make", "--dry-run", "--old-file=.venv/.ready", "export"], cwd=ROOT, text=True
     )
     assert [line for line in steps.splitlines() if not line.startswith("make")] == [
-        ".venv/bin/nbdev-export"
+        ".venv/bin/nbdev-export",
+        ".venv/bin/python tools/blank_labs.py",
     ]
 
 

@@ -15,6 +15,8 @@ import pytest
 from book import BOOK, read
 from playwright.sync_api import expect
 
+from annotated_transformer.course import write_labs
+
 pytestmark = pytest.mark.slow
 LONG = 120_000  # milliseconds, for whatever waits on a kernel
 
@@ -149,3 +151,33 @@ def test_the_explorer_takes_a_long_sentence_of_ones_own_and_the_dark_theme(brows
     expect(frame.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
     command(browser_page, "apputils:change-theme", theme="JupyterLab Dark")
     expect(frame.locator("body")).to_have_css("color", "rgb(255, 255, 255)", timeout=LONG)
+    command(browser_page, "apputils:change-theme", theme="JupyterLab Light")
+
+
+def test_a_student_works_through_a_lab(browser_page, lab):
+    write_labs(lab[1] / "_my_labs")
+    notebook = opened(browser_page, lab, "_my_labs/02_masks.ipynb")
+    browser_page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+    expect(notebook.locator(".report", has_text="not written yet")).to_have_count(4)
+    hints = notebook.locator(".jp-MarkdownCell", has_text="The first row has one").locator(
+        "details"
+    )
+    expect(hints.first).to_have_text("Hint 1", use_inner_text=True)
+    hints.first.locator("summary").first.click()
+    expect(hints.first).to_have_text(re.compile(r"nothing else.\s+Hint 2\s*$"), use_inner_text=True)
+
+    def answer(body):
+        editor = notebook.locator(".jp-CodeCell .cm-content", has_text="def subsequent_mask")
+        editor.fill(f"def subsequent_mask(size): return {body}")
+        browser_page.keyboard.press("Shift+Enter")
+        browser_page.keyboard.press("Shift+Enter")
+        return notebook.locator(".report", has_text="subsequent_mask")
+
+    expect(answer("torch.ones(1, size, size).triu()")).to_contain_text("transposed", timeout=LONG)
+    expect(report := answer("torch.ones(1, size, size).tril()")).to_contain_text(
+        "is right", timeout=LONG
+    )
+    command(browser_page, "apputils:change-theme", theme="JupyterLab Dark")
+    expect(report).to_have_css("color", re.compile(r"\(255, 255, 255"), timeout=LONG)
+    command(browser_page, "apputils:change-theme", theme="JupyterLab Light")
+    expect(report).to_have_css("color", re.compile(r"\(0, 0, 0"), timeout=LONG)

@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 import nbformat
 import pytest
+from book import notebooks
 from helpers import ROOT
 from playwright.sync_api import expect
 
@@ -17,9 +18,7 @@ DOCS = ROOT / "docs"
 REDIRECTS = json.loads((ROOT / "tools" / "redirects.json").read_text("utf-8"))
 WIDER_THAN_THE_PAGE = """[...document.querySelectorAll(".math.display")]
     .filter(formula => formula.scrollWidth > formula.clientWidth).map(formula => formula.textContent)"""
-NOTEBOOKS = sorted(
-    path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts
-)
+NOTEBOOKS = notebooks()
 
 
 def test_notebooks_are_listed_and_hold_clean_outputs():

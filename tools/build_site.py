@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 
 import nbformat
-from book import ONWARD, ROOT, read
+from blank_labs import stub
+from book import ONWARD, ROOT, SETUP, read, tagged
 
 TOOLS, BIN = ROOT / ".tools", Path(sys.executable).parent
 QUARTO, KATEX = "quarto=1.9.38", "katex@0.16.22"
@@ -62,10 +63,28 @@ def write_redirects(docs: Path) -> None:
             page.write(REDIRECT.format(posixpath.relpath(new, posixpath.dirname(old))))
 
 
+def fold_answers(lab: nbformat.NotebookNode) -> None:
+    """A lab's page shows each stub, and keeps its answer folded after the hints."""
+    answer = None
+    for cell in lab.cells:
+        if tagged(cell, "solved"):
+            cell.source = "To do this lab, [get its blank notebook](00_syllabus.ipynb#getting-the-labs). This page shows the results with all steps solved."
+        elif tagged(cell, "answer"):
+            answer, cell.source = cell.source, stub(cell.source)
+            cell.metadata = {}
+        elif answer and cell.cell_type == "code":
+            cell.outputs = []
+        elif answer:
+            cell.source += f'\n\n<details class="solution"><summary>Solution</summary>\n\n```python\n{answer}\n```\n\n</details>'
+            answer = None
+
+
 def prepare(path: Path) -> None:
     """Mark the exported cells for the style sheet. Quarto links the chapters by itself."""
     notebook = read(path)
-    notebook.cells = [cell for cell in notebook.cells if cell.id != ONWARD]
+    notebook.cells = [cell for cell in notebook.cells if cell.id not in (ONWARD, SETUP)]
+    if any(tagged(cell, "answer") for cell in notebook.cells):
+        fold_answers(notebook)
     for cell in notebook.cells:
         if re.search(r"^#\| exports", cell.source, re.M) and "Imports" not in cell.source[:40]:
             cell.source = f"#| classes: exported\n{cell.source}"
@@ -95,7 +114,7 @@ def finish(page: Path, docs: Path) -> None:
 def build(copy: Path) -> None:
     for name in "nbs", "annotated_transformer":
         shutil.copytree(
-            ROOT / name, copy / name, ignore=shutil.ignore_patterns(".*", "__pycache__")
+            ROOT / name, copy / name, ignore=shutil.ignore_patterns(".*", "__pycache__", "_my_labs")
         )
     shutil.copy(ROOT / "pyproject.toml", copy)
     for path in (copy / "nbs").rglob("*.ipynb"):

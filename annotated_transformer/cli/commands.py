@@ -36,6 +36,8 @@ from annotated_transformer.cli._options import (
 )
 from ._training import train_command
 from ._translating import translate_command
+from ..course._grading import as_csv, grade
+from ..course._labs import write_labs
 from ..data._report import format_report, inspect_corpus
 from ..data.corpus import _pairs_to_score, load_corpus
 from ..errors import _MESSAGES, InputError, RelayedError
@@ -227,6 +229,31 @@ def _export(
     else:
         raise InputError("Only a translator goes to CTranslate2. Use --format float32.")
     print(out)
+
+# %% ../../nbs/appendix/cli/commands.ipynb #ad3dada4
+@app.command("labs")
+def _labs(
+    folder: Annotated[Path, Argument(help="Where to put them. A file that is there is kept.")],
+) -> None:
+    """Write the labs' blank notebooks, and print the path of each new one."""
+    for path in write_labs(folder):
+        print(path)
+
+
+@app.command("grade")
+def _grade(
+    folder: Annotated[Path, Argument(help="The submitted notebooks.")],
+    out: Annotated[Path | None, Option(help="A new CSV file. Default: standard output.")] = None,
+    seconds: Annotated[float, Option(help="The time limit for each notebook.")] = 120,
+) -> None:
+    """Grade lab notebooks into a CSV. It runs the students' code, so use a container."""
+    if out and (out.exists() or not out.parent.is_dir()):
+        raise InputError(f"{out} exists already, or its folder does not. Choose another --out.")
+    table = as_csv(grade(folder, seconds=seconds))
+    if out:
+        write_atomically(out, table.encode("utf-8-sig"))  # the mark tells Excel the encoding
+    else:
+        print(table, end="")
 
 # %% ../../nbs/appendix/cli/commands.ipynb #43e91ab1
 def _run(arguments: list[str]) -> tuple[int, str]:

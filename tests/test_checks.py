@@ -1,0 +1,105 @@
+"""The labs' checks, by mutation: right answers pass, and wrong ones are told what is wrong."""
+
+import sys
+from functools import cache, partial
+from pathlib import Path
+
+import pytest
+import torch
+from book import is_lab, pages, read, tagged
+from other_answers import RIGHT
+
+from annotated_transformer import InputError
+from annotated_transformer.course import check
+from annotated_transformer.course._checking import slips_of
+from annotated_transformer.course._labs import steps_by_lab
+from annotated_transformer.course._steps import STEPS, Slip
+
+LINES = Path(__file__).with_name("lab_mutants.txt").read_text("utf-8").splitlines()[1:]
+MUTANTS = [[part.strip() for part in line.split("|")] for line in LINES]
+ALIKE = ("Each beam offers only",)  # in a whole search, this is greedy search
+each_step = pytest.mark.parametrize("name", check())
+
+
+@cache
+def solved(name):
+    """The imports and the answers of the lab that has this step."""
+    [lab] = [path for path in filter(is_lab, pages()) if name in steps_by_lab()[path.stem]]
+    cells = [cell for cell in read(lab).cells if cell.cell_type == "code"]
+    imports = next(cell.source for cell in cells if "course import check" in cell.source)
+    answers = [cell.source for cell in cells if tagged(cell, "answer")]
+    return "\n".join([imports.replace("my = my_parts()", ""), *answers])
+
+
+def defined(name, code):
+    exec(code, names := {})
+    return names[name]
+
+
+def test_every_step_is_in_one_lab_and_has_other_answers_and_mutants():
+    assert sorted(sum(steps_by_lab().values(), [])) == sorted(check()) == sorted(RIGHT)
+    assert all(sum(mutant[0] == name for mutant in MUTANTS) >= 3 for name in check())
+
+
+@each_step
+def test_any_right_answer_passes(name):
+    for answer in defined(name, solved(name)), *RIGHT[name]:
+        assert (report := check(name, answer)).passed, report.message
+
+
+@pytest.mark.parametrize("name, right, wrong, words", MUTANTS)
+def test_a_wrong_answer_is_told_its_mistake(name, right, wrong, words):
+    assert right in solved(name)
+    report = check(name, defined(name, solved(name).replace(right, wrong)))
+    assert not report.passed and words in f"{report.title} {report.verdict}", report.message
+    assert "expected" in report.evidence or words == "in place"
+
+
+@each_step
+def test_no_known_mistake_can_hide(name):
+    for slip in slips_of(step := STEPS[name]):
+        report = check(name, partial(step.answer, Slip([slip])))
+        assert not report.passed and (slip in report.verdict or slip.startswith(ALIKE)), report
+
+
+@each_step
+def test_nonsense_gives_a_report(name):
+    for result in None, "text", 1e9, [[1], 2], (None, None), torch.ones(7), (torch.ones(1), "x"):
+        report = check(name, lambda *_, result=result: result)
+        assert not report.passed and name in report.message and name in report._repr_html_()
+
+
+def test_a_stub_an_exception_and_an_exit_give_reports():
+    def softmax(scores):
+        raise NotImplementedError
+
+    def broken(size):
+        return size["<b>"]
+
+    assert "not written yet" in check("softmax", softmax).message
+    assert "calls softmax" in check("masked_softmax", lambda s, m: softmax(s)).message
+    assert "TypeError" in (report := check("subsequent_mask", broken)).message
+    assert 'size["<b>"]' in report.message and "&lt;b&gt;" in report._repr_html_()
+    assert "SystemExit" in check("subsequent_mask", sys.exit).message
+    assert "positional argument" in check("noam_rate", lambda step: 1).message
+    assert "without calling it" in check("subsequent_mask", torch.ones(1, 2, 2)).message
+    with pytest.raises(InputError, match='"layer_norm"'):
+        check("LayerNorm", broken)
+
+
+def test_the_evidence_is_the_smallest_input_that_fails():
+    report = check("subsequent_mask", lambda n: torch.ones(1, n, n).tril(int(n > 2)))
+    assert "size  3" in report.evidence and "(0, 0, 1)" in report.verdict
+    report = check("layer_norm", lambda x, w, b, eps: (x - x.mean()) / x.std())
+    assert "1.732" in report.evidence and "1.5," in report.evidence
+
+
+def test_an_answer_without_a_gradient_passes_with_a_note():
+    library, loops, *_ = RIGHT["attention"]
+    assert "gradient" not in check("attention", library).message
+    assert "gradient" in check("attention", loops).message
+
+
+def test_checking_leaves_the_random_generator_alone():
+    before = torch.get_rng_state()
+    assert check("feed_forward", RIGHT["feed_forward"][0]) and before.equal(torch.get_rng_state())
