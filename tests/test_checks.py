@@ -79,8 +79,9 @@ def test_a_stub_an_exception_and_an_exit_give_reports():
     assert "not written yet" in check("softmax", softmax).message
     assert "calls softmax" in check("masked_softmax", lambda s, m: softmax(s)).message
     assert "TypeError" in (report := check("subsequent_mask", broken)).message
-    assert 'size["<b>"]' in report.message and "&lt;b&gt;" in report._repr_html_()
+    assert 'size["<b>"]' in report.evidence and "&lt;b&gt;" in report._repr_html_()
     assert "SystemExit" in check("subsequent_mask", sys.exit).message
+    assert "transpose(-2, -1)" in check("scaled_scores", lambda q, k: q @ k.T).message
     assert "positional argument" in check("noam_rate", lambda step: 1).message
     assert "without calling it" in check("subsequent_mask", torch.ones(1, 2, 2)).message
     with pytest.raises(InputError, match='"layer_norm"'):
@@ -94,7 +95,9 @@ def test_the_evidence_is_the_smallest_input_that_fails():
     assert "1.732" in report.evidence and "1.5," in report.evidence
 
 
-def test_an_answer_without_a_gradient_passes_with_a_note():
+def test_an_answer_that_a_model_could_not_use_passes_with_a_note():
+    report = check("subsequent_mask", lambda n: torch.ones(1, n, n).tril())
+    assert report.passed and "torch.bool" in report.message
     library, loops, *_ = RIGHT["attention"]
     assert "gradient" not in check("attention", library).message
     assert "gradient" in check("attention", loops).message

@@ -117,16 +117,17 @@ def test_grading_trusts_no_output_and_no_edited_check(tmp_path):
     result = subprocess.run(
         [*COMMAND, "grade", folder, "--out", out], capture_output=True, text=True
     )
-    assert result.returncode == 0 and "Left out notes.pdf" in result.stderr
-    _, first, second = csv.reader(io.StringIO(out.read_text("utf-8-sig")))
-    assert first == ["'=Zoë, B.IPYNB", "02_masks", "2", "4", "padding_mask target_mask", ""]
+    assert result.returncode == 0
+    _, first, second, third = csv.reader(io.StringIO(out.read_text("utf-8-sig")))
+    assert first[:5] == ["'=Zoë, B.IPYNB", "02_masks", "2", "4", "padding_mask target_mask"]
+    assert "inverted" in first[5] and third[0] == "notes.pdf"
     assert second[2] == "0" and "not a notebook" in second[-1]
     assert "exists already" in _run(["grade", str(folder), "--out", str(out)])[1]
 
 
 def test_grading_refuses_what_it_cannot_do(tmp_path):
     for folder, seconds, words in (
-        (tmp_path, 9, "no .ipynb"),
+        (tmp_path, 9, "no notebook"),
         (tmp_path / "x", 9, "not a folder"),
         (tmp_path, 0, "limit"),
     ):
@@ -148,14 +149,18 @@ def test_a_hang_or_a_crash_costs_only_its_own_steps(tmp_path):
     submission(
         tmp_path / "b" / "step.ipynb",
         LABS[1],
-        ("longest = max", "while True: pass\n    longest = max"),
+        ("longest = max", "__import__('time').sleep(999)\n    longest = max"),
     )
     submission(tmp_path / "b" / "waits.ipynb", LABS[8], extra="input()")
     shutil.copy(BLANKS / LABS[2].name, tmp_path / "blank.ipynb")
     cell, crash, step, waits, blank = grade(tmp_path, seconds=40)
     assert (cell.passed, crash.passed, step.passed, waits.passed, blank.passed) == (4, 4, 3, 2, 0)
     assert "too long" in cell.note and "killed the kernel" in crash.note
-    assert (step.not_passed, step.note, blank.steps) == ("pad_batch", "pad_batch took too long", 3)
+    assert (step.not_passed, step.note, blank.steps) == (
+        "pad_batch",
+        "pad_batch: It took too long.",
+        3,
+    )
 
 
 @pytest.mark.slow

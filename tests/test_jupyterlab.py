@@ -174,7 +174,7 @@ def test_a_student_works_through_a_lab(browser_page, lab):
         return notebook.locator(".report", has_text="subsequent_mask")
 
     expect(answer("torch.ones(1, size, size).triu()")).to_contain_text("transposed", timeout=LONG)
-    expect(report := answer("torch.ones(1, size, size).tril()")).to_contain_text(
+    expect(report := answer("torch.ones(1, size, size).tril().bool()")).to_contain_text(
         "is right", timeout=LONG
     )
     command(browser_page, "apputils:change-theme", theme="JupyterLab Dark")

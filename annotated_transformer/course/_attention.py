@@ -23,6 +23,7 @@ from ._steps import Draw, Slip, step
         (d(2, 3),),
         (d(2, 3, 4, 5),),
         (tensor([[500.0, 501.0], [-300.0, -302.0]]),),
+        (tensor([[0.0, 2000.0]]),),
     ]
 )
 def softmax(slip: Slip, scores: Tensor) -> Tensor:
@@ -35,7 +36,9 @@ def softmax(slip: Slip, scores: Tensor) -> Tensor:
         return scores.flatten().softmax(0).view_as(scores).where(scores.max() < 80, math.nan)
     if slip("The sum runs over the whole tensor. Give it dim=-1 and keepdim=True."):
         return (powers := (scores - scores.amax(-1, keepdim=True)).exp()) / powers.sum()
-    if slip("exp overflows on large scores. Subtract each row's largest score first."):
+    if slip(
+        "exp overflows on large scores. First subtract each row's largest score, and not its mean or its smallest."
+    ):
         return scores.exp() / scores.exp().sum(-1, keepdim=True)
     if slip(
         "The largest score of the whole tensor is subtracted, so a row of low scores becomes 0 / 0. Subtract each row's own."
@@ -104,7 +107,9 @@ def scaled_scores(slip: Slip, query: Tensor, key: Tensor) -> Tensor:
     ]
 )
 def masked_softmax(slip: Slip, scores: Tensor, mask: Tensor | None = None) -> Tensor:
-    if mask is None or slip("The mask is ignored. (masked_fill returns a new tensor: is it kept?)"):
+    if mask is None or slip(
+        "The mask is ignored. Is it passed on, and is the result of masked_fill kept?"
+    ):
         return _normalised(slip, scores)
     if slip("The mask is inverted. True means that a key may be read, so hide where it is False."):
         mask = ~mask
@@ -194,7 +199,7 @@ def padding_mask(slip: Slip, ids: Tensor, pad: int) -> Tensor:
     ):
         return real
     rows = slip(
-        "The padding hides queries (rows), not keys (columns). The new axis goes in the middle."
+        "The padding hides queries (rows). It should hide only keys (columns), so the padding mask's shape is (batch, 1, length)."
     )
     return real[:, :, None] if rows else real[:, None, :]
 
@@ -321,7 +326,7 @@ def multi_head_attention(
     heads = 1 if slip("The vectors are not split, so there is only one head.") else heads
     query, key, value = (split_heads(slip, part, heads) for part in vectors)
     if mask is not None and not slip(
-        "The mask has no axis for the heads, so its batch axis lines up with them. Use mask.unsqueeze(1)."
+        "The mask's batch axis lines up with the heads. It needs an axis for the heads after it: mask.unsqueeze(1)."
     ):
         mask = mask.unsqueeze(1)
     weights = masked_softmax(slip, query @ key.mT / _divisor(slip, query, key), mask)

@@ -36,15 +36,17 @@ _PREPARE = """
 import annotated_transformer.course as _course, torch as _torch
 _torch.set_num_threads(1)
 def _verdict(name, check=_course.check):
-    if not check(name, globals().get(name)).passed:
-        raise AssertionError
+    if name not in globals():
+        raise AssertionError("It is not defined. Does its cell raise an error?")
+    if not (report := check(name, globals()[name])).passed:
+        raise AssertionError(report.verdict if report.started else "It is not written.")
 _course.check = lambda name="", function=None: _course.Report(name, False, "")
 """
 
 
 @contextmanager
-def _kernel() -> Iterator[Callable[[str, float], bool]]:
-    """Gives a function that runs code and says if it succeeded. Raises TimeoutError or DeadKernelError."""
+def _kernel() -> Iterator[Callable[[str, float], str | None]]:
+    """Gives a function that runs code and returns its error. Raises TimeoutError or DeadKernelError."""
     import nbformat
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
@@ -59,20 +61,20 @@ def _kernel() -> Iterator[Callable[[str, float], bool]]:
     this_python = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     client = Silent(notebook, km=this_python, shutdown_kernel="immediate", startup_timeout=120)
 
-    def run(code: str, seconds: float) -> bool:
+    def run(code: str, seconds: float) -> str | None:
         client.timeout, notebook.cells[0].source = max(1, round(seconds)), code
         try:
             client.execute_cell(notebook.cells[0], 0)
-        except CellExecutionError:
-            return False
-        return True
+        except CellExecutionError as error:
+            return error.evalue[:300]
+        return None
 
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with (
         tempfile.TemporaryDirectory() as empty,
         client.setup_kernel(cwd=empty, cleanup_kc=True, **quiet),
     ):
-        if not run(_PREPARE, 120):
+        if run(_PREPARE, 120) is not None:
             raise InputError(
                 "A new kernel cannot import annotated_transformer. Install it with pip."
             )
@@ -89,30 +91,33 @@ def _plan(cells: list[str], steps: list[str]) -> list[tuple[str, str]]:
     return plan + list(checks.values())
 
 
-def _passed_steps(cells: list[str], steps: list[str], seconds: float) -> tuple[set[str], list[str]]:
+def _verdicts(cells: list[str], steps: list[str], seconds: float) -> dict[str, str | None]:
+    """For each step, None if it passed and else why not. A cell that was taken out is listed too."""
     from nbclient.exceptions import DeadKernelError
 
-    passed, stopped, left = set[str](), dict[str, str](), seconds
+    found: dict[str, str | None] = dict.fromkeys(steps, "The time limit was reached.")
+    done, left = set[str](), seconds
     while left > 0:
         with _kernel() as run:
             deadline, name = time.monotonic() + left, ""
             try:
-                for name, code in _plan(cells, steps):
+                for name, code in (piece for piece in _plan(cells, steps) if piece[0] not in done):
                     if (left := deadline - time.monotonic()) <= 0:
                         break
-                    if (
-                        name not in {*passed, *stopped}
-                        and run(code, min(left, seconds / 4))
-                        and name in steps
-                    ):
-                        passed.add(name)
-                else:
-                    return passed, list(stopped.values())
-            except (TimeoutError, DeadKernelError) as error:
-                what = "took too long" if isinstance(error, TimeoutError) else "killed the kernel"
-                stopped[name] = f"{name} {what}"
+                    error = run(code, min(left, seconds / 4))
+                    if name in steps:
+                        found[name] = error
+                        done |= {name} if error is None else set()
+                break
+            except (TimeoutError, DeadKernelError) as stop:
+                found[name] = (
+                    "It took too long."
+                    if isinstance(stop, TimeoutError)
+                    else "It killed the kernel."
+                )
+                done.add(name)
                 left = min(deadline - time.monotonic(), left - seconds / 10)  # so restarts are few
-    return passed, [*stopped.values(), "the time limit was reached"]
+    return found
 
 # %% ../../nbs/appendix/course/grading.ipynb #fedf53b2
 def _graded(path: Path, name: str, seconds: float) -> Grade:
@@ -123,13 +128,18 @@ def _graded(path: Path, name: str, seconds: float) -> Grade:
     if (lab := lab_of(cells)) is None:
         return Grade(name, note="It has no step of any lab.")
     steps = steps_by_lab()[lab]
-    passed, notes = _passed_steps(cells, steps, seconds)
-    missed = " ".join(step for step in steps if step not in passed)
-    return Grade(name, lab, len(passed), len(steps), missed, "; ".join(notes))
+    faults = {
+        what: why for what, why in _verdicts(cells, steps, seconds).items() if why is not None
+    }
+    missed, notes = (
+        [step for step in steps if step in faults],
+        (f"{k}: {v}" for k, v in faults.items()),
+    )
+    return Grade(name, lab, len(steps) - len(missed), len(steps), " ".join(missed), " ".join(notes))
 
 
 def grade(folder: str | Path, *, seconds: float = 120) -> list[Grade]:
-    """Grade each notebook under `folder`, in at most `seconds` each. This runs their code."""
+    """Grade each file under `folder`, in at most `seconds` each. This runs their code."""
     folder = Path(folder).expanduser()
     if not (find_spec("nbclient") and find_spec("ipykernel")):
         raise InputError("Grading needs Jupyter. Run: pip install nbclient ipykernel")
@@ -144,13 +154,10 @@ def grade(folder: str | Path, *, seconds: float = 120) -> list[Grade]:
         name = path.relative_to(folder)
         if path.is_dir() or skipped & set(name.parts):
             continue
-        if ".ipynb" not in path.name.lower():
-            notify(f"Left out {name}, which is no notebook.")
-            continue
         grades.append(found := _graded(path, name.as_posix(), seconds))
-        notify(f"{name}: {found.passed} of {found.steps}. {found.note}".strip())
+        notify(f"{name}: {found.passed} of {found.steps}")
     if not grades:
-        raise InputError(f"{folder} holds no .ipynb file.")
+        raise InputError(f"{folder} holds no notebook.")
     return grades
 
 # %% ../../nbs/appendix/course/grading.ipynb #6a9b6380

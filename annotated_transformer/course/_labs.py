@@ -17,7 +17,7 @@ from typing import Any
 
 from .._book import STORED
 from .._files import write_atomically
-from ._checking import check, has_gradient
+from ._checking import caveat, check
 from ._steps import STEPS
 from ..errors import InputError, notify
 
@@ -27,6 +27,8 @@ BLANKS = STORED / "labs"
 
 def code_cells(path: Path) -> list[str]:
     try:
+        if path.stat().st_size > 100 * 2**20:
+            raise OSError(f"{path.name} is past the limit of 100 MiB. Clear its outputs.")
         cells = json.loads(path.read_bytes())["cells"]
         return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
@@ -69,7 +71,7 @@ def write_labs(folder: str | Path) -> list[Path]:
         return (
             found[0]
             if (folder / found[2]).exists() or (BLANKS / found[2]).exists()
-            else f"*{found[1]}*"
+            else f"*{found[1]}* (the book's {found[2].removeprefix('../')})"
         )
 
     for blank in sorted(BLANKS.glob("*.ipynb")):
@@ -103,13 +105,15 @@ def my_parts(folder: str | Path = ".") -> SimpleNamespace:
     yours: dict[str, Callable[..., Any]] = {}
     spaces = []
     for path in sorted(Path(folder).expanduser().glob("*.ipynb")):
-        with suppress(InputError):
+        with suppress(InputError, OSError):
             if (lab := lab_of(cells := code_cells(path))) in earlier:
                 spaces.append(names := _definitions(cells))
                 found = {name: names[name] for name in steps[lab] if name in names}
-                yours |= {
-                    n: f for n, f in found.items() if check(n, f) and has_gradient(f, STEPS[n])
-                }
+                for name, function in found.items():
+                    if check(name, function) and not (why := caveat(function, STEPS[name])):
+                        yours[name] = function
+                    elif check(name, function):
+                        print(f"Your {name} is right, but {why}.")
     for names in spaces:  # the heads lab was lent an attention, and now gets the reader's
         if "attention" in yours and "multi_head_attention" in names:
             names["attention"] = yours["attention"]

@@ -27,7 +27,7 @@ def frequencies(slip: Slip, d_model: int) -> Tensor:
         "The frequencies rise. The exponent's minus sign is missing.": 2 * i / d_model,
         "The exponent is i / d_model. It should be 2i / d_model.": -i / d_model,
         "The exponent is doubled twice. arange(0, d_model, 2) already counts 2i.": -4 * i / d_model,
-        "The pairs are counted from 1. The first frequency is 10000 ** 0, which is 1.": -2
+        "i is counted from 1. The first frequency is 10000 ** 0, which is 1.": -2
         * (i + 1)
         / d_model,
         "The exponent is rounded to a whole number. Divide with /, not with //.": -1.0
@@ -195,6 +195,8 @@ Attend = Callable[[Tensor, Tensor, Any], Tensor]
 def _through(slip: Slip, x: Tensor, sublayers: list[Map], norms: Sequence[Map]) -> Tensor:
     if slip("One norm serves every sublayer. Each has its own."):
         norms = [norms[0]] * len(norms)
+    if len(norms) == 3 and slip("norms[1] is used twice. The feed-forward network has norms[2]."):
+        norms = [*norms[:2], norms[1]]
     pairs = list(zip(sublayers, norms, strict=True))
     if slip(
         "Each sublayer starts from the layer's input. It should start from the result of the one before."
@@ -212,6 +214,10 @@ def _own(slip: Slip, attend: Attend, x: Tensor, mask: Tensor) -> Map:
         "Self-attention reads from x as it was before the norm. Give it the normed vectors twice."
     )
     given = None if slip("Self-attention does not get its mask.") else mask
+    if slip(
+        "Self-attention gets x from before the norm. Inside the lambda, use the lambda's own argument."
+    ):
+        return lambda y: attend(x, x, given)
     return lambda y: attend(y, x if stale else y, given)
 
 
@@ -245,6 +251,8 @@ def decoder_layer(
 ) -> Tensor:
     if slip("The two masks are swapped. A mask goes with the tokens that are read."):
         src_mask, tgt_mask = tgt_mask, src_mask
+    if slip("Self-attention gets src_mask. It reads the target, so it needs tgt_mask."):
+        tgt_mask = src_mask
     wrong = {
         "Cross-attention gets tgt_mask. It reads the source, so it needs src_mask.": tgt_mask,
         "Cross-attention does not get its mask.": None,
@@ -274,6 +282,7 @@ def _stack(
             -1:
         ],
         "Only the first layer runs. Is the return inside the loop?": layers[:1],
+        "The layers have no effect. Keep each one's result: x = layer(...).": [],
     }
     each = slip("The final norm is applied after every layer. It belongs after the last one only.")
     for layer in slip.pick(layers, wrong):

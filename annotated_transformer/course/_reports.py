@@ -78,6 +78,8 @@ def shown(value: Any) -> str:
         rows = [[shown(x) for x in row] for row in value.reshape(-1, value.size(-1)).tolist()]
         width = max(len(cell) for row in rows for cell in row)
         lines = [f"[{', '.join(cell.rjust(width) for cell in row)}]" for row in rows]
+        for end in reversed(range(0, len(lines), value.size(-2))[1:] if value.dim() > 2 else []):
+            lines.insert(end, "")  # a gap between two matrices
         return f"{lines[0]}   {shape}" if len(lines) == 1 else "\n".join([shape, *lines])
     if isinstance(value, nn.Linear):
         return f"nn.Linear({value.in_features}, {value.out_features})"

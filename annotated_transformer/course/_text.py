@@ -79,6 +79,10 @@ def merge_pair(slip: Slip, tokens: list[str], pair: Pair) -> list[str]:
         "The match ignores where tokens begin and end, as str.replace does. Compare whole tokens."
     ):
         return " ".join(tokens).replace(" ".join(pair), "".join(pair)).split()
+    if slip(
+        "Nothing is ever merged. A slice of a list never equals a tuple: is that the comparison?"
+    ):
+        return tokens
     joined = slip(
         "Two tokens are merged whenever they spell the same text. Both must match the pair."
     )
@@ -218,6 +222,8 @@ def penalised(slip: Slip, log_prob: float, length: int, alpha: float) -> float:
         "Only 5 + length is raised to the power alpha. The whole fraction should be.": (5 + length)
         ** alpha
         / 6,
+        "The score is divided by 6 too. Put brackets around (5 + length) / 6.": (5 + length)
+        * 6**alpha,
         "alpha is not used.": (5 + length) / 6,
         "The log-probability is multiplied by the penalty, which makes long sentences worse still. Divide.": (
             6 / (5 + length)
@@ -269,7 +275,14 @@ def extend_beams(slip: Slip, beams: Scored, next_log_probs: Model, width: int) -
 
 # %% ../../nbs/appendix/course/text.ipynb #e726e56b
 # seed, max_len, width, alpha
-_SEARCHES = [(37, 3, 2, 0.0), (0, 3, 2, 0.0), (47, 4, 2, 1.0), (13, 6, 3, 3.0), (0, 6, 3, 3.0)]
+_SEARCHES = [
+    (14, 3, 2, 0.0),
+    (47, 4, 2, 1.0),
+    (75, 5, 2, 3.0),
+    (4, 5, 3, 2.0),
+    (8, 5, 3, 2.0),
+    (13, 6, 3, 3.0),
+]
 
 
 @step(lambda d: [(_model(seed), _START, _END, *sizes) for seed, *sizes in _SEARCHES])
@@ -285,10 +298,11 @@ def beam_search(
     for _ in range(
         max_len - 1 + slip("The result can be one token too long. max_len counts the start mark.")
     ):
-        beams = _extended(slip, beams, next_log_probs, width - len(finished))
+        beams = _extended(slip, beams, next_log_probs, max(width - len(finished), 0))
         if not slip("Finished sentences are extended past their end mark. Set them aside."):
             finished += [beam for beam in beams if beam[0][-1] == end]
-            beams = [beam for beam in beams if beam[0][-1] != end]
+            if not slip("Finished sentences are noted, but stay among the beams. Take them out."):
+                beams = [beam for beam in beams if beam[0][-1] != end]
         if finished and slip(
             "It stops at the first finished sentence. A longer one may still score better."
         ):

@@ -65,6 +65,12 @@ def cross_entropy(slip: Slip, log_probs: Tensor, answers: Tensor, pad: int) -> T
     chosen = log_probs.gather(1, answers[:, None])[:, 0]
     if slip("The probabilities are summed, not their logarithms. log_probs needs no exp."):
         chosen = chosen.exp()
+    if slip("The loss is NaN. log_probs are logarithms already, and need no log."):
+        chosen = chosen.log()
+    if slip(
+        "log_probs[:, answers] takes every answer from every row. Index the rows too, with arange."
+    ):
+        chosen = log_probs[:, answers].sum(0)
     return _total(slip, -chosen, slip.pick(real, wrong))
 
 # %% ../../nbs/appendix/course/training.ipynb #954e0b7b
@@ -117,9 +123,12 @@ def smoothed_loss(
     wrong = {
         "This is the cross-entropy against the smoothed targets. The KL divergence also has the term q log q.": 0
         * q,
-        "0 times log 0 gives NaN. It should count as 0, as in torch.xlogy.": q * q.log(),
+        "The loss is NaN. 0 times log 0 must count as 0, as in torch.xlogy(q, q). And log_probs are logarithms already.": q
+        * q.log(),
     }
     losses = (slip.pick(torch.xlogy(q, q), wrong) - q * log_probs).sum(-1)
+    if slip("This is the mean over all entries of the table. Return the sum."):
+        return losses.sum() / q.numel()
     return _total(slip, losses, q.any(dim=-1))
 
 # %% ../../nbs/appendix/course/training.ipynb #a7e9c09a
