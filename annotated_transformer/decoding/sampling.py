@@ -43,6 +43,8 @@ class Sampler:
 
     def __call__(self, log_probs: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """A token for each row of `(rows, vocab)`."""
+        if self.temperature == 0:  # no need to sort the vocabulary
+            return log_probs.argmax(dim=-1)
         return (
             self.probabilities(log_probs)
             .multinomial(1, generator=generator)

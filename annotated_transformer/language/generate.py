@@ -9,6 +9,7 @@ __all__ = ['sampled_tokens', 'until_stop', 'LanguageArchitecture', 'WindowSettin
 import codecs
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -35,23 +36,29 @@ def sampled_tokens(
     context: int,
     sampler: Sampler,
     generator: torch.Generator | None = None,
+    *,
+    start: Sequence[int] = (START,),  # what each window begins with
+    forbidden: Sequence[int] = (PAD, START, END, UNKNOWN),
 ) -> Iterator[int]:
     """An endless continuation. When the window is full, it starts again from its newer half."""
-    window, cache = list(prompt[max(0, len(prompt) - context + 1) :]), KeyValueCache()
-    model, unread, device = unwrapped(model), [START, *window], next(model.parameters()).device
-    cached, predict = takes_cache(model), predictor(model)
+    window, cache = list(prompt[max(0, len(prompt) - context + len(start)) :]), KeyValueCache()
+    model, unread, device = unwrapped(model), [*start, *window], next(model.parameters()).device
+    cached, predict, parts = takes_cache(model), predictor(model), list(model.modules())
     while True:
-        tokens = torch.tensor([unread if cached else [START, *window]], device=device)
+        tokens = torch.tensor([unread if cached else [*start, *window]], device=device)
         # This block must end before the yield, where the caller's code runs.
-        with torch.no_grad(), evaluating(model):
+        with (
+            torch.no_grad(),
+            evaluating(model) if any(p.training for p in parts) else nullcontext(),
+        ):
             log_probs = predict((model(tokens, cache=cache) if cached else model(tokens))[:, -1])
-        log_probs[:, [PAD, START, END, UNKNOWN]] = -math.inf
+        log_probs[:, list(forbidden)] = -math.inf
         yield (token := int(sampler(log_probs, generator)))
         window.append(token)
         unread = [token]
-        if len(window) >= context:
+        if len(start) + len(window) > context:
             window, cache = window[len(window) - context // 2 :], KeyValueCache()
-            unread = [START, *window]
+            unread = [*start, *window]
 
 # %% ../../nbs/07_today/03_generate.ipynb #06b13e6c
 def until_stop(pieces: Iterable[str], stops: Sequence[str]) -> Iterator[str]:
@@ -168,12 +175,13 @@ class LanguageModel(Saveable):
             notify(
                 f"The prompt has {len(known):,} tokens, and the model reads the last {self.text.context - 1:,}."
             )
-        tokens = sampled_tokens(
-            self.model, known, self.text.context, Sampler(temperature, top_k, top_p), generator
+        sampler = Sampler(temperature, top_k, top_p)
+        return until_stop(self._continuation(known, max_tokens, sampler, generator), stops)
+
+    def _continuation(
+        self, known: list[int], most: int, sampler: Sampler, generator: torch.Generator | None
+    ) -> Iterator[str]:
+        tokens = islice(
+            sampled_tokens(self.model, known, self.text.context, sampler, generator), most
         )
-        return until_stop(
-            codecs.iterdecode(
-                map(self.tokenizer.spell, islice(tokens, max_tokens)), "utf-8", "replace"
-            ),
-            stops,
-        )
+        return codecs.iterdecode(map(self.tokenizer.spell, tokens), "utf-8", "replace")

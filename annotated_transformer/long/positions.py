@@ -7,6 +7,7 @@ __all__ = ['AXIAL_SHAPE', 'rotate', 'LongAttention', 'NoPositions', 'AxialPositi
 
 # %% ../../nbs/08_scaling/07_positions.ipynb #7dcfab37
 from collections.abc import Callable
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -15,32 +16,45 @@ from ..errors import InputError
 from ..model.attention import MultiHeadedAttention, attention, fused_attention
 from ..model.dropout import Dropout
 from ..model.masks import Mask
-from ..model.positions import sinusoids
 
 # %% ../../nbs/08_scaling/07_positions.ipynb #066c027b
-def rotate(x: Tensor, offset: int = 0) -> Tensor:
+@lru_cache(maxsize=4)  # every layer asks for the same
+@torch.inference_mode(False)  # so that training can use them too
+def _turns(length: int, d: int, offset: int, base: float) -> Tensor:
+    """cos + i sin of each position's angles, which are the sinusoids' if `base` is 10,000."""
+    positions = torch.arange(offset, offset + length, dtype=torch.float64, device="cpu")
+    angles = torch.outer(positions, base ** -(torch.arange(0, d, 2).to(positions) / d))
+    return torch.complex(angles.cos(), angles.sin())
+
+
+def rotate(x: Tensor, offset: int = 0, *, base: float = 10_000) -> Tensor:
     """Turn each pair of features of `(..., length, d)` by its position times its frequency."""
     length, d = x.shape[-2:]
     if d % 2:  # the odd feature has no partner, and stays as it is
-        return torch.cat([rotate(x[..., :-1], offset), x[..., -1:]], dim=-1) if d > 1 else x
+        return (
+            torch.cat([rotate(x[..., :-1], offset, base=base), x[..., -1:]], dim=-1) if d > 1 else x
+        )
     exact = x.to(torch.promote_types(x.dtype, torch.float32)).contiguous()
-    table = sinusoids(length, d, offset=offset).to(exact)
-    turns = torch.complex(table[:, 1::2], table[:, 0::2])  # cos + i sin
     pairs = torch.complex(*exact.unflatten(-1, (-1, 2)).unbind(-1))
-    return torch.view_as_real(pairs * turns).flatten(-2).to(x.dtype)
+    return (
+        torch.view_as_real(pairs * _turns(length, d, offset, base).to(pairs))
+        .flatten(-2)
+        .to(x.dtype)
+    )
 
 # %% ../../nbs/08_scaling/07_positions.ipynb #53faf962
 class LongAttention(MultiHeadedAttention):
     """Exact self-attention with no dropout on its weights and, if asked, rotary positions."""
 
-    def __init__(self, h: int, d_model: int, *, rotary: bool = False) -> None:
+    def __init__(self, h: int, d_model: int, *, rotary: bool = False, base: float = 10_000) -> None:
         super().__init__(h, d_model, dropout=0.0)
-        self.rotary = rotary
+        self.rotary, self.base = rotary, base
 
     def attend(self, query: Tensor, keys: Tensor, values: Tensor, mask: Mask) -> Tensor:
         queries = self.split_heads(self.query(query))
         if self.rotary:  # with a cache, the queries are the last few among the keys
-            queries, keys = rotate(queries, offset=keys.size(2) - queries.size(2)), rotate(keys)
+            queries = rotate(queries, keys.size(2) - queries.size(2), base=self.base)
+            keys = rotate(keys, base=self.base)
         return self._output(queries, keys, values, mask)
 
     def _cached_step(
@@ -50,8 +64,10 @@ class LongAttention(MultiHeadedAttention):
         keys, values = self.keys_and_values(x, x)
         if not self.rotary or type(self).attend is not LongAttention.attend:
             return self.attend(x, *with_earlier(keys, values), mask)
-        queries = rotate(self.split_heads(self.query(x)), offset)
-        return self._output(queries, *with_earlier(rotate(keys, offset), values), mask)
+        queries = rotate(self.split_heads(self.query(x)), offset, base=self.base)
+        return self._output(
+            queries, *with_earlier(rotate(keys, offset, base=self.base), values), mask
+        )
 
     def _output(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Mask) -> Tensor:
         heads, weights = self.mix(queries, keys, values, mask)
