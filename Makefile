@@ -9,7 +9,7 @@ MULTI30K ?= multi30k
 
 .PHONY: demo test test-all lab iwslt classic idea format export wheel outputs docs toy-model bundled-model \
 	bench bench-data bench-bleu bench-recipe bench-quality bench-ladder bench-ablations \
-	bench-translating bench-bundled bench-processes bench-long bench-distant bench-molecules
+	bench-generating bench-blocks bench-translating bench-bundled bench-processes bench-long bench-distant bench-molecules
 
 demo: $(READY)
 	$(CLI) demo
@@ -17,7 +17,7 @@ demo: $(READY)
 $(READY): settings.ini setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: pass PYTHON=...")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python $(PIP_INSTALL) --editable '.[notebook,torchtext,tensorboard,ctranslate2,dev]'
+	$(BIN)/python $(PIP_INSTALL) --editable '.[notebook,torchtext,tensorboard,ctranslate2,pretrained,dev]'
 	touch $@
 
 lab: $(READY)
@@ -128,6 +128,12 @@ bench-distant: $(READY)
 
 bench-molecules: $(READY)
 	$(BIN)/python benchmarks/molecules.py "$(or $(PROTEINS),$(error pass PROTEINS=ZIP, with a proteins and a ligands file))"
+
+bench-generating: $(READY)
+	$(BIN)/python benchmarks/generating.py
+
+bench-blocks: $(READY)
+	$(BIN)/python benchmarks/blocks.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER))"
 
 bench-recipe: $(READY)
 	$(BIN)/python benchmarks/recipe.py "$(MULTI30K)"

@@ -28,6 +28,7 @@ from .model.masks import subsequent_mask
 from .model.own_attention import use_attention
 from .model.positions import PositionalEncoding
 from .model.transformer import EncoderDecoder, Generator, make_model
+from .pretrained.loading import load_pretrained
 from .runs._options import Architecture
 from .runs.model_folder import ModelFolder
 from .runs.trainer import Event
@@ -55,7 +56,7 @@ __all__ = [
     "LanguageModel", "Variant", "make_language_model", "make_model", "rebatch",
     "record_attention", "run_epoch", "simple_loss", "subsequent_mask", "train",
     "Architecture", "Event", "Job", "ModelFolder", "compare", "language_loss", "make_job",
-    "translation_loss", "Translation", "mix", "use_attention",
+    "translation_loss", "Translation", "mix", "use_attention", "load_pretrained",
 ]
 
 _install()

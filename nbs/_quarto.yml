@@ -83,6 +83,13 @@ website:
           - 07_today/01_language_model.ipynb
           - 07_today/02_sampling.ipynb
           - 07_today/03_generate.ipynb
+      - section: GPT-2, BERT and Llama
+        contents:
+          - 07_today/04_gpt2.ipynb
+          - 07_today/05_bert.ipynb
+          - 07_today/06_llama.ipynb
+          - 07_today/07_counting.ipynb
+          - 07_today/08_inside.ipynb
       - section: Scaling up
         contents:
           - 08_scaling/01_trainer.ipynb
@@ -115,6 +122,7 @@ website:
           - reference/commands.ipynb
           - reference/options.ipynb
           - reference/your_own_model.ipynb
+          - reference/pretrained.ipynb
           - reference/data_formats.ipynb
           - reference/model_folder.ipynb
           - reference/limits.ipynb
@@ -187,6 +195,15 @@ website:
           - section: language
             contents:
               - appendix/language/text.ipynb
+          - section: pretrained
+            contents:
+              - appendix/pretrained/loading.ipynb
+              - appendix/pretrained/files.ipynb
+              - appendix/pretrained/configs.ipynb
+              - appendix/pretrained/weights.ipynb
+              - appendix/pretrained/text.ipynb
+              - appendix/pretrained/adapters.ipynb
+              - appendix/pretrained/one_row.ipynb
           - section: course
             contents:
               - appendix/course/interface.ipynb
@@ -196,6 +213,7 @@ website:
               - appendix/course/layers.ipynb
               - appendix/course/training.ipynb
               - appendix/course/text.ipynb
+              - appendix/course/running.ipynb
               - appendix/course/checking.ipynb
               - appendix/course/labs.ipynb
               - appendix/course/grading.ipynb

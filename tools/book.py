@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BOOK = ROOT / "nbs"
 ONWARD = "onward"  # the id of a chapter's last cell, which links to its neighbours
 SETUP, COLAB = "setup", "colab"  # the ids of the cells that let a notebook run anywhere
+DOWNLOADS = '= load_pretrained("'  # the code by which we know a notebook that needs a network
 _CODE_AND_RESULT = re.compile(r"```python\n(.*?)\n```(?:\n\n```text\n(.*?)\n```)?", re.DOTALL)
 
 
@@ -31,6 +32,10 @@ def notebooks() -> list[Path]:
     """Every notebook, but not Jupyter's copies or a reader's own labs."""
     paths = BOOK.rglob("*.ipynb")
     return sorted(p for p in paths if not any(x[0] in "._" for x in p.relative_to(BOOK).parts))
+
+
+def downloads(path: Path) -> bool:
+    return any(DOWNLOADS in cell.source for cell in read(path).cells if cell.cell_type == "code")
 
 
 def tagged(cell: NotebookNode, tag: str) -> bool:

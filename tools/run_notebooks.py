@@ -13,13 +13,20 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import nbformat
-from book import folded, notebooks, read, unfolded
+from book import downloads, folded, notebooks, read, unfolded
 from IPython.core.interactiveshell import InteractiveShell
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from traitlets.config import Config
 
-TRAINING_RUNS = {"01_problem", "01_your_own_idea", "06_iwslt", "07_classic_route", "09_translator"}
+TRAINING_RUNS = {
+    "01_problem",
+    "01_your_own_idea",
+    "06_iwslt",
+    "07_classic_route",
+    "07_counting",
+    "09_translator",
+}
 SETTINGS = {"DATA": str, "MINUTES": float, "STEPS": int, "RUNS": str}
 
 
@@ -117,12 +124,12 @@ def main() -> int:
         "paths",
         nargs="*",
         type=Path,
-        help="default: all, with training runs shortened and not saved",
+        help="default: all, with training runs shortened and not saved, and without --save none that downloads",
     )
     parser.add_argument("--save", action="store_true")
     parser.add_argument("--short", action="store_true", help="shorten a single notebook too")
     arguments = parser.parse_args()
-    paths = arguments.paths or notebooks()
+    paths = arguments.paths or [p for p in notebooks() if arguments.save or not downloads(p)]
     if len(arguments.paths) == 1 and not arguments.short:
         return not run(paths[0], arguments.save, echo=True)
     saves = [arguments.save and path.stem not in TRAINING_RUNS for path in paths]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import nbformat
 from blank_labs import BLANKS
-from book import COLAB, ROOT, SETUP, is_lab
+from book import COLAB, DOWNLOADS, ROOT, SETUP, is_lab
 from nbformat import NotebookNode
 
 _START = """#| code-summary: "Installs what is missing, as on Colab or Kaggle"
@@ -26,7 +26,10 @@ _FROM_PIP = """
 if not find_spec("{}"):
     source = "{}"
     subprocess.check_call([sys.executable, "-m", "pip", "install", "--quiet", source])"""
-_EXTRAS = {"from torchtext": {"torchtext": "torchtext==0.6.0"}}  # by the code that needs them
+_EXTRAS = {  # by the code that needs them
+    "from torchtext": {"torchtext": "torchtext==0.6.0"},
+    DOWNLOADS: {"huggingface_hub": "huggingface_hub", "tokenizers": "tokenizers"},
+}
 
 
 def address() -> str:

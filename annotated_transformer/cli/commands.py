@@ -43,6 +43,9 @@ from ..data.corpus import _pairs_to_score, load_corpus
 from ..errors import _MESSAGES, InputError, RelayedError
 from ..language.generate import LanguageModel
 from ..language.text import load_texts, read_running_text
+from ..pretrained._files import is_pretrained
+from ..pretrained._text import MaskedLanguageModel
+from ..pretrained.loading import load_pretrained
 from ..runs.model_folder import ModelFolder
 from ..runs.trainer import Interrupted
 from ..tasks._demo import demo
@@ -79,7 +82,9 @@ app.command("translate")(translate_command)
 # %% ../../nbs/appendix/cli/commands.ipynb #1f38d7ad
 @app.command("generate")
 def _generate(
-    model: Annotated[Path, Option(help="A language model's folder.")],
+    model: Annotated[
+        str, Option(help="A language model's folder, or a pretrained model's folder or hub name.")
+    ],
     prompt: Annotated[str, Argument(help="The text to continue.")] = "",
     max_tokens: Annotated[int, Option(help="The most tokens to write.")] = 200,
     temperature: Annotated[float, Option(help="Lower is tamer; 0 is greedy.")] = 1.0,
@@ -93,9 +98,21 @@ def _generate(
     ] = None,
     device: Device = "auto",
     build: Build = None,
+    adapter: Annotated[Path | None, Option(help="A pretrained model's LoRA adapter.")] = None,
 ) -> None:
-    """Write the text that follows a prompt, as it is drawn."""
-    writer = LanguageModel.load(model, device=device, build=function_named(build))
+    """Write the text that follows a prompt, as it is drawn. BERT lists its guesses for each [MASK]."""
+    if not is_pretrained(model):
+        if adapter:
+            raise InputError("--adapter is for a pretrained model. Leave it out.")
+        writer = LanguageModel.load(model, device=device, build=function_named(build))
+    elif build:
+        raise InputError("--build is for a model that you trained. Leave it out.")
+    else:
+        writer = load_pretrained(model, device=device, adapter=adapter)
+    if isinstance(writer, MaskedLanguageModel):
+        for guesses in writer.fill(prompt, 5 if top_k is None else top_k):
+            print(*(f"{token} {probability:.2f}" for token, probability in guesses), sep="\t")
+        return
     seed = secrets.randbits(63) if seed is None else seed
     for piece in writer.generate(
         prompt, max_tokens, temperature=temperature, top_k=top_k, top_p=top_p, stop=stop, seed=seed
