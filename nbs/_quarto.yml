@@ -160,12 +160,15 @@ website:
             contents:
               - appendix/data/archives.ipynb
               - appendix/data/classic.ipynb
+              - appendix/data/columns.ipynb
               - appendix/data/corpus.ipynb
+              - appendix/data/delimited.ipynb
               - appendix/data/downloads.ipynb
               - appendix/data/epochs.ipynb
               - appendix/data/iwslt.ipynb
               - appendix/data/languages.ipynb
               - appendix/data/mixing.ipynb
+              - appendix/data/packed.ipynb
               - appendix/data/report.ipynb
               - appendix/data/sentences.ipynb
               - appendix/data/sources.ipynb

@@ -18,11 +18,16 @@ def archive(text):
 
 
 GOOD = archive("right")
+with zipfile.ZipFile(data := io.BytesIO(), "w") as zipped:
+    zipped.writestr("_about.txt", "Flash cards.")
+    zipped.writestr("deu.txt", "".join(f"Card {n}.\tKarte {n}.\tCC-BY\n" for n in range(100)))
+CARDS = data.getvalue()
 ANSWERS = {  # status, body, announced length
     "good": (200, GOOD, len(GOOD)),
     "dropped": (200, GOOD[:20], len(GOOD)),
     "status": (503, b"", 0),
     "html": (200, b"<html>Sign in</html>", 20),
+    "cards": (200, CARDS, len(CARDS)),
     "checksum": (200, archive("wrong"), len(GOOD)),
 }
 
@@ -95,3 +100,16 @@ def test_the_multi30k_checksums_are_those_of_the_real_files(real_data):
             == "sha256:"
             + hashlib.sha256((real_data / "multi30k" / remote.name).read_bytes()).hexdigest()
         )
+
+
+def test_tatoeba_has_no_checksum_three_splits_and_a_warning(answers, tmp_path, monkeypatch, capsys):
+    [[remote]] = downloads.NAMED_CORPORA["iwslt14"]
+    downloads.NAMED_CORPORA["tatoeba"] = [[remote._replace(checksum=None)]]
+    answers += ["html", "cards"]
+    corpus, back = load_corpus("tatoeba"), load_corpus("tatoeba", "en", "de")
+    assert (len(corpus.train), len(corpus.valid), len(corpus.test)) == (91, 4, 5)
+    assert corpus.test[0][0].startswith("Karte") and back.test == [p[::-1] for p in corpus.test]
+    assert "bundled model has seen most" in capsys.readouterr().err
+    monkeypatch.chdir(tmp_path)  # where the cache has made a folder of that name
+    (tmp_path / "tatoeba" / "test.csv").write_text("de,en\nJa,Yes")
+    assert load_corpus("tatoeba").test == [("Ja", "Yes")]

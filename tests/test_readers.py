@@ -143,7 +143,7 @@ def test_stray_files_do_not_join_the_test_split(tmp_path):
     (tmp_path / "test.hyp.en").write_text("output")
     assert load_corpus(tmp_path).test == [("test", "test")]
     write_pairs(tmp_path / "test.tok", PAIRS)
-    with pytest.raises(InputError, match="test and test.tok"):
+    with pytest.raises(InputError, match="test.de and test.tok.de"):
         load_corpus(tmp_path)
 
 
@@ -175,7 +175,7 @@ def test_long_and_multi_line_cells_with_named_columns(tmp_path):
         ({"x.jsonl": b'{"de": "a", "fr": "b"}'}, "line 1: no field 'en'"),
         ({"x.jsonl": b'{"de": 1, "en": "b"}'}, "line 1: 'de' is not valid text"),
         ({"x.jsonl": b"[" * 100_000}, "line 1: not JSON"),
-        ({"x.xlsx": b"PK"}, "no known format"),
+        ({"x.xlsx": b"PK"}, "not an Excel workbook"),
     ],
 )
 def test_an_ambiguous_file_is_named(tmp_path, files, message):

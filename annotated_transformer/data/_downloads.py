@@ -8,6 +8,7 @@ __all__ = ['NAMED_CORPORA', 'download']
 # %% ../../nbs/appendix/data/downloads.ipynb #6591cc5b
 import os
 import time
+import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from ..errors import InputError, notify
 # %% ../../nbs/appendix/data/downloads.ipynb #a5e7586c
 class _Remote(NamedTuple):
     url: str
-    checksum: str
+    checksum: str | None
 
     @property
     def name(self) -> str:
@@ -52,6 +53,7 @@ _IWSLT17 = [
 NAMED_CORPORA = {
     "iwslt14": [_IWSLT14],
     "iwslt17": [_IWSLT17],
+    "tatoeba": [[_Remote("https://www.manythings.org/anki/deu-eng.zip", None)]],  # it keeps growing
     "multi30k": [
         [_Remote(_MULTI30K + name, f"sha256:{sha}")] for name, sha in _MULTI30K_FILES.items()
     ],
@@ -65,14 +67,22 @@ def _fetch(places: list[_Remote], folder: Path) -> Path:
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
-    reason = ""
+    reason, fetcher = "", pooch.HTTPDownloader(headers={"User-Agent": "annotated-transformer"})
     for pause in _PAUSES:
         time.sleep(pause)
         for remote in sorted(places, key=lambda place: not (folder / place.name).exists()):
             if not (folder / remote.name).exists():
                 notify(f"Downloading {remote.url}")
             try:  # pooch moves a file into the cache only after its checksum matches
-                return Path(pooch.retrieve(remote.url, remote.checksum, remote.name, folder))
+                path = Path(
+                    pooch.retrieve(
+                        remote.url, remote.checksum, remote.name, folder, downloader=fetcher
+                    )
+                )
+                if remote.checksum or zipfile.is_zipfile(path):
+                    return path
+                path.unlink()
+                reason = "what arrived is no zip file, and may be a login or error page"
             except OSError as error:
                 status = getattr(getattr(error, "response", None), "status_code", None)
                 reason = (

@@ -11,6 +11,7 @@ from random import Random
 
 import torch
 
+from ._packed import Examples, blocks
 from ._text import Pair
 from ._variation import find_names, hurried, swap_names, swap_numbers
 from .batching import Example, TokenBatches
@@ -44,33 +45,41 @@ class DrawnBatches:
     def __init__(
         self, pairs: Sequence[Pair], weights: Sequence[float], vary: Variation,
         encode: Callable[[Sequence[Pair]], list[Example | None]],  # None for a pair that is too long
-        batch_tokens: int, *, seed: int, short_batches: int = 0,
+        batch_tokens: int, *, seed: int, short_batches: int = 0, vocab: int = 2**31,
     ) -> None:  # fmt: skip
         self.pairs, self.weights, self.vary, self.encode = pairs, weights, vary, encode
         self.batch_tokens, self.seed, self.short_batches = batch_tokens, seed, short_batches
+        self.vocab = vocab
         self._latest: dict[int, TokenBatches] = {}
 
     def _drawn(self, epoch: int) -> TokenBatches:
         if epoch not in self._latest:
             rng, self._latest = Random(f"{self.seed} {epoch}"), {}
-            pairs = [
-                pair
-                for pair, weight in zip(self.pairs, self.weights, strict=True)
+            places = [
+                i
+                for i, weight in enumerate(self.weights)
                 for _ in range(int(weight + rng.random()))
-            ] or [rng.choice(self.pairs)]
-            varied = self.encode([self.vary(pair, rng) for pair in pairs])
-            # A pair stays as it was if the change makes it too long, or cannot be spelt.
+            ]
+            places = places or [max(range(len(self.weights)), key=self.weights.__getitem__)]
             examples = (
-                new if new and UNKNOWN not in new[0] + new[1] else self.encode([old])[0]
-                for old, new in zip(pairs, varied, strict=True)
+                x
+                for block in blocks(places)
+                for x in self._varied([self.pairs[i] for i in block], rng)
             )
             self._latest[epoch] = TokenBatches(
-                list(filter(None, examples)),
+                Examples(filter(None, examples), self.vocab),
                 self.batch_tokens,
                 seed=self.seed,
                 short_batches=self.short_batches,
             )
         return self._latest[epoch]
+
+    def _varied(self, pairs: list[Pair], rng: Random) -> Iterator[Example | None]:
+        """A pair stays as it was if the change makes it too long, or cannot be spelt."""
+        for old, new in zip(
+            pairs, self.encode([self.vary(pair, rng) for pair in pairs]), strict=True
+        ):
+            yield new if new and UNKNOWN not in new[0] + new[1] else self.encode([old])[0]
 
     def plan(self, epoch: int) -> list[list[int]]:
         return [[epoch * _EPOCH + i for i in batch] for batch in self._drawn(epoch).plan(epoch)]

@@ -4,18 +4,22 @@
 
 # %% auto #0
 __all__ = ['MAX_LINE_CHARACTERS', 'MAX_UNPACKED_BYTES', 'Pair', 'normalise', 'check_size', 'line_blocks', 'open_bytes',
-           'read_text', 'read_lines', 'read_parallel']
+           'read_text', 'each_line', 'read_lines', 'read_parallel']
 
 # %% ../../nbs/appendix/data/text.ipynb #6591cc5b
-import codecs
 import gzip
 import io
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
+import webencodings
+
+from ._packed import collected
 from ..errors import InputError, notify
 
 # %% ../../nbs/appendix/data/text.ipynb #b5fc3d31
@@ -39,28 +43,24 @@ def check_size(size: int, name: object) -> None:
 
 # %% ../../nbs/appendix/data/text.ipynb #6e8dc8f5
 def _decode(stream: io.BufferedIOBase, name: object) -> Iterator[str]:
-    """Text as it arrives: UTF-8, unless a byte-order mark says UTF-16."""
-    data = stream.read1(_BLOCK)
-    if data in (b"\xff", b"\xfe"):  # a pipe may deliver half of the mark
-        data += stream.read1(_BLOCK)
-    encoding = "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    while True:
-        try:
-            text = decoder.decode(data, final=not data)
-        except UnicodeDecodeError as error:
-            text = error.object[: error.start].decode(error.encoding, "replace") + "\0"
-        if "\0" in text:  # a bad byte, a binary file, or UTF-16 without its mark
-            line += text.count("\n", 0, text.index("\0"))
-            raise InputError(
-                f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8, or convert it "
-                "from its encoding, for example with `iconv -f windows-1252 -t utf-8`."
-            )
-        yield text
-        if not data:
+    """Text as it arrives: UTF-8, or UTF-16 with its mark."""
+    line = 1
+    try:
+        for text in webencodings.iter_decode(
+            iter(partial(stream.read1, _BLOCK), b""), "utf-8", "strict"
+        )[0]:
+            line += text.partition("\0")[0].count("\n")
+            if "\0" in text:  # a binary file, or UTF-16 without its mark
+                break
+            yield text
+        else:
             return
-        line += text.count("\n")
-        data = stream.read1(_BLOCK)
+    except UnicodeDecodeError as error:
+        line += error.object.count(b"\n", 0, error.start)
+    raise InputError(
+        f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8, or convert it "
+        "from its encoding, for example with `iconv -f windows-1252 -t utf-8`."
+    )
 
 # %% ../../nbs/appendix/data/text.ipynb #9e9a2832
 def line_blocks(stream: io.BufferedIOBase, name: object) -> Iterator[list[str]]:
@@ -96,7 +96,7 @@ def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
                 yield plain
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is damaged or is not gzip ({error}). Copy it again.") from error
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+    except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
@@ -105,34 +105,47 @@ def read_text(path: Path) -> str:
         return "".join(_decode(stream, path))
 
 
-def read_lines(path: Path) -> list[str]:
+def each_line(path: Path) -> Iterator[str]:
     with open_bytes(path) as stream:
-        return [line for block in line_blocks(stream, path) for line in block]
+        lines = chain.from_iterable(line_blocks(stream, path))
+        first = list(islice(lines, 50))
+        if 0 < len(first) < 50 and not "".join(first[1:]).strip():
+            first[:1] = first[0].split("\r")  # CR ends the lines, and an editor added a last LF
+        yield from chain(first, lines)
+
+
+def read_lines(path: Path) -> list[str]:
+    return list(each_line(path))
 
 # %% ../../nbs/appendix/data/text.ipynb #62417304
 Pair = tuple[str, str]
 
 
-def _without_trailing_blanks(lines: list[str]) -> list[str]:
-    end = len(lines)
-    while end and not normalise(lines[end - 1]):
-        end -= 1
-    return lines[:end]
-
-
-def read_parallel(src_path: Path, tgt_path: Path) -> list[Pair]:
+def read_parallel(src_path: Path, tgt_path: Path) -> MutableSequence[Pair]:
     """Line n of one file with line n of the other."""
-    sources, targets = read_lines(src_path), read_lines(tgt_path)
-    trimmed = _without_trailing_blanks(sources), _without_trailing_blanks(targets)
-    if len(trimmed[0]) == len(trimmed[1]):
-        sources, targets = trimmed
-    elif len(sources) != len(targets):
+    totals, ends = [0, 0], [0, 0]  # all lines, and those up to the last with text
+
+    def lines(side: int, path: Path) -> Iterator[str]:
+        told = False
+        for totals[side], line in enumerate(each_line(path), start=1):
+            if line.replace("\ufeff", "").strip():
+                ends[side] = totals[side]
+            if not told and (told := "\r" in line):
+                notify(
+                    f"{path}, line {totals[side]}: a CR inside a line is read as a space. If it should end the line, save the file with LF."
+                )
+            yield line
+
+    pairs = collected(zip_longest(lines(0, src_path), lines(1, tgt_path), fillvalue=""))
+    if ends[0] == ends[1]:
+        del pairs[ends[0] :]
+    elif totals[0] != totals[1]:
         raise InputError(
-            f"{src_path} has {len(trimmed[0])} lines, but {tgt_path} has {len(trimmed[1])}. "
+            f"{src_path} has {ends[0]} lines, but {tgt_path} has {ends[1]}. "
             "Each line must translate the same line of the other file: find where they part."
         )
     else:
         notify(
-            f"{src_path} and {tgt_path} end their text at lines {len(trimmed[0])} and {len(trimmed[1])}. Check that they are in step."
+            f"{src_path} and {tgt_path} end their text at lines {ends[0]} and {ends[1]}. Check that they are in step."
         )
-    return list(zip(sources, targets, strict=True))
+    return pairs

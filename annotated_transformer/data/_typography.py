@@ -6,11 +6,14 @@
 __all__ = ['visible', 'plain']
 
 # %% ../../nbs/appendix/data/typography.ipynb #b9387b73
+import re
+
 import regex
 
 from ._text import normalise
 
 # %% ../../nbs/appendix/data/typography.ipynb #f2b1fa6c
+_ORDINARY = re.compile("[ -_a-~À-ɏ]*")  # most lines, which need none of the slow patterns
 _INVISIBLE = regex.compile(
     r"[[\p{Default_Ignorable_Code_Point}\p{Cc}]--[\s\x1c-\x1f\p{Join_Control}\p{Variation_Selector}\U000e0020-\U000e007f]]",
     regex.V1,
@@ -22,6 +25,8 @@ _IDLE_JOINERS = regex.compile(
 
 def visible(text: str) -> str:
     """`normalise`, without the characters that leave no trace on the page."""
+    if _ORDINARY.fullmatch(text):
+        return normalise(text)
     return normalise(_IDLE_JOINERS.sub("", normalise(_INVISIBLE.sub("", text))))
 
 # %% ../../nbs/appendix/data/typography.ipynb #bea0e69e
@@ -36,5 +41,7 @@ _SPACE_BEFORE_STOP = regex.compile(r" (?=[,.;:!?]+[\"']?(?: |$))")
 
 def plain(text: str) -> str:
     """`visible`, with the punctuation of a typewriter."""
+    if _ORDINARY.fullmatch(text):
+        return _SPACE_BEFORE_STOP.sub("", normalise(text))
     text = _SPACED_QUOTE.sub(r"\1\2\3", visible(text)).translate(_STRAIGHT)
     return _SPACE_BEFORE_STOP.sub("", _ACCENT_AS_APOSTROPHE.sub("'", text))

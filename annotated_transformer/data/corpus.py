@@ -8,13 +8,16 @@ __all__ = ['Source', 'Corpus', 'load_corpus']
 # %% ../../nbs/appendix/data/corpus.ipynb #d989fa5e
 import os
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ._columns import numbers
 from ._downloads import NAMED_CORPORA, download
-from ._sources import read_pairs, read_splits
+from ._packed import collected, drained
+from ._sources import Pairs, read_splits, split_named
 from ._tables import record_pair
 from ._text import Pair, normalise
 from .synthetic import synthetic_pairs
@@ -46,41 +49,114 @@ class Corpus:
         )
 
 # %% ../../nbs/appendix/data/corpus.ipynb #577dec99
-def _hold_out(pairs: list[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
+def _hold_out(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
     """Set aside 5% of the distinct sources, at most 1,000, each with all of its pairs."""
-    sources = sorted({source.lower() for source, _ in pairs})
+    sources = sorted({source.lower().encode() for source, _ in pairs})  # bytes take less room
     count = min(1000, max(1, len(sources) // 20)) if len(sources) > 1 else 0
-    chosen = set(random.Random(seed).sample(sources, count))
-    return [p for p in pairs if p[0].lower() not in chosen], [
-        p for p in pairs if p[0].lower() in chosen
-    ]
+    chosen = {source.decode() for source in random.Random(seed).sample(sources, count)}
+    del sources
+    held = [pair for pair in pairs if pair[0].lower() in chosen]
+    return collected(pair for pair in drained(pairs) if pair[0].lower() not in chosen), held
 
 # %% ../../nbs/appendix/data/corpus.ipynb #74b7d576
-Source = str | os.PathLike[str] | Iterable[Any]
+Source = str | os.PathLike[str] | Iterable[Any] | Corpus
+_SPLITS = "train", "valid", "test"
 
 
-def _given_pairs(source: Source, src: str, tgt: str) -> list[Pair]:
-    if isinstance(source, str | os.PathLike):
-        return read_pairs(Path(source).expanduser(), src, tgt)
-    pairs = []
+def _records(source: Any, src: str, tgt: str) -> Iterator[Pair]:
+    if hasattr(source, "itertuples"):  # a pandas DataFrame, whose rows are not its items
+        if (
+            list(source.columns[:1]) == [0]
+            and numbers(src, tgt)
+            and max(numbers(src, tgt)) < source.shape[1] - 1
+        ):
+            raise InputError(
+                f"The DataFrame counts its columns from 0, and files count from 1, so {src} is ambiguous. Give the columns names."
+            )
+        names, cells = source.columns, source.astype(object).where(source.notna(), None)
+        source = (dict(zip(names, row, strict=True)) for row in cells.itertuples(index=False))
+    if not isinstance(source, Iterable) and not hasattr(source, "__getitem__"):
+        raise InputError(
+            f"Cannot read pairs from a {type(source).__name__}. Pass a path, a table or a list of pairs."
+        )
     for number, item in enumerate(source, start=1):
         if isinstance(item, tuple | list) and len(item) == 2:
-            item = {src: item[0], tgt: item[1]}
-        if not isinstance(item, dict):
+            item = dict(zip(("1", "2") if numbers(src, tgt) else (src, tgt), item, strict=True))
+        if not isinstance(item, Mapping):
             raise InputError(
                 f"Item {number} is not a pair. Pass (source, target) tuples of strings."
             )
-        pairs.append(record_pair(item, src, tgt, f"Pair {number}"))
-    return pairs
+        yield record_pair(item, src, tgt, f"Pair {number}")
 
 
-def _named_splits(name: str, src: str, tgt: str) -> dict[str, list[Pair]]:
+def _mapped_splits(source: Mapping[Any, Any], src: str, tgt: str) -> dict[str, Pairs]:
+    """A `DatasetDict`, or any mapping from the names of splits to their rows."""
+    found = {split: [n for n in source if split_named(str(n)) == split] for split in _SPLITS}
+    if not any(found.values()):
+        raise InputError(
+            f"The keys {list(source)[:8]} name no split. Pass one of their values, or call them train, validation and test."
+        )
+    if left := [str(name) for name in source if not split_named(str(name))]:
+        notify(f"Left out {', '.join(left)}: only train, validation and test are read.")
+    return {
+        split: collected(p for name in names for p in _records(source[name], src, tgt))
+        for split, names in found.items()
+    }
+
+
+def _named_splits(name: str, src: str, tgt: str) -> dict[str, Pairs]:
     if {src, tgt} != {"de", "en"}:
         raise InputError(f"The corpus {name} has the languages de and en, not {src} and {tgt}.")
-    if name != "synthetic":
+    if name == "tatoeba":
+        notify(
+            "This split of Tatoeba is not the one behind the book's scores, and the bundled model has seen most of its pairs."
+        )
+        rest, test = _hold_out(read_splits(download(name), "2", "1")["train"], seed=0)
+        splits: dict[str, Pairs] = {"train": rest, "test": test}
+    elif name == "synthetic":
+        pairs = synthetic_pairs(10_400)
+        splits = {"train": pairs[:10_000], "valid": pairs[10_000:10_200], "test": pairs[10_200:]}
+    else:
         return read_splits(download(name), src, tgt)
-    pairs = [pair if src == "de" else (pair[1], pair[0]) for pair in synthetic_pairs(10_400)]
-    return {"train": pairs[:10_000], "valid": pairs[10_000:10_200], "test": pairs[10_200:]}
+    return (
+        splits
+        if src == "de"
+        else {split: collected((b, a) for a, b in part) for split, part in splits.items()}
+    )
+
+# %% ../../nbs/appendix/data/corpus.ipynb #89168025
+def _name_of(source: Source) -> str | None:
+    if not isinstance(source, str) or source not in (*NAMED_CORPORA, "synthetic"):
+        return None
+    return (
+        None if source == "tatoeba" and Path(source).exists() else source
+    )  # it was a path before it was a name
+
+
+def _raw_splits(source: Source, columns: Pair, languages: Pair) -> dict[str, Pairs]:
+    if name := _name_of(source):
+        if Path(name).is_dir():
+            notify(f"Using the built-in name {name}. For the folder of that name, write ./{name}.")
+        return _named_splits(name, *(languages if numbers(*columns) else columns))
+    if isinstance(source, str | os.PathLike):
+        if numbers(*columns) and languages != columns:
+            with suppress(InputError):
+                return read_splits(Path(source).expanduser(), *languages)
+        return read_splits(Path(source).expanduser(), *columns)
+    if isinstance(source, Corpus):
+        return {split: collected(getattr(source, split)) for split in _SPLITS}
+    if isinstance(source, Mapping):
+        return _mapped_splits(source, *columns)
+    return {"train": collected(_records(source, *columns))}
+
+
+def _one_split(splits: dict[str, Pairs], split: str) -> Pairs:
+    """What a source that was given as `valid` or `test` stands for."""
+    if len(filled := [name for name in splits if splits[name]]) > 1 and split not in filled:
+        raise InputError(
+            f"The {split} data that you gave has the splits {' and '.join(filled)}, and no {split}. Give one of its files."
+        )
+    return splits[split if split in filled else [*filled, "train"][0]]
 
 # %% ../../nbs/appendix/data/corpus.ipynb #6a739d3f
 def load_corpus(
@@ -91,26 +167,32 @@ def load_corpus(
     valid: Source | None = None,
     test: Source | None = None,
     seed: int = 0,  # picks the validation pairs when the source has none
+    src_lang: str | None = None,  # for columns whose names are not their languages
+    tgt_lang: str | None = None,
 ) -> Corpus:
     """Read a named corpus, a folder, an archive, a table, paired files, or pairs from Python."""
-    if src.casefold() == tgt.casefold():
-        raise InputError(
-            f"The source and the target are both {src!r}. Give two names with --src and --tgt."
+    columns = str(src), str(tgt)
+    src, tgt = src_lang or columns[0], tgt_lang or columns[1]
+    for first, second in columns, (src, tgt):
+        if first.casefold() == second.casefold():
+            raise InputError(
+                f"The source and the target are both {first!r}. Give two names with --src and --tgt."
+            )
+    raw, synthetic = _raw_splits(source, columns, (src, tgt)), _name_of(source) == "synthetic"
+    if numbers(src, tgt):
+        notify(
+            "The columns' languages are unknown, so scoring and sentence splitting use general rules. Name them with --src-lang and --tgt-lang."
         )
-    name = source if isinstance(source, str) and source in (*NAMED_CORPORA, "synthetic") else None
-    if name and Path(name).is_dir():
-        notify(f"Using the built-in name {name}. For the folder of that name, write ./{name}.")
-    synthetic = name == "synthetic"
-    if name:
-        raw = _named_splits(name, src, tgt)
-    elif isinstance(source, str | os.PathLike):
-        raw = read_splits(Path(source).expanduser(), src, tgt)
-    else:
-        raw = {"train": _given_pairs(source, src, tgt)}
     splits, dropped = {}, {}
     for split, given in {"train": None, "valid": valid, "test": test}.items():
-        pairs = raw.get(split, []) if given is None else _given_pairs(given, src, tgt)
-        splits[split] = [p for p in ((normalise(a), normalise(b)) for a, b in pairs) if all(p)]
+        pairs = (
+            raw.get(split, [])
+            if given is None
+            else _one_split(_raw_splits(given, columns, (src, tgt)), split)
+        )
+        splits[split] = collected(
+            p for p in ((normalise(a), normalise(b)) for a, b in drained(pairs)) if all(p)
+        )
         dropped[split] = len(pairs) - len(splits[split])
         if given is not None and not splits[split]:
             raise InputError(

@@ -9,11 +9,13 @@ __all__ = ['mix']
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import regex
 
+from ._packed import collected
 from .corpus import Corpus
 from ..errors import InputError, notify
 
@@ -25,15 +27,15 @@ def _wording(text: str) -> str:
     return _NOT_WORDS.sub("", text.casefold()) or text
 
 
-def _unseen(corpora: Sequence[Corpus]) -> list[list[tuple[str, str]]]:
-    """Each corpus's training pairs, without those that any corpus holds out."""
+def _unseen(corpora: Sequence[Corpus]) -> list[list[bool]]:
+    """For each corpus's training pairs, whether no corpus holds that pair out."""
     tested = {(side, _wording(pair[side])) for c in corpora for pair in c.test for side in (0, 1)}
     validated = {(_wording(a), _wording(b)) for c in corpora for a, b in c.valid}
 
     def is_new(source: str, target: str) -> bool:
         return not ((0, source) in tested or (1, target) in tested or (source, target) in validated)
 
-    return [[pair for pair in c.train if is_new(*map(_wording, pair))] for c in corpora]
+    return [[is_new(*map(_wording, pair)) for pair in c.train] for c in corpora]
 
 # %% ../../nbs/appendix/data/mixing.ipynb #57d2c766
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.001, 100
@@ -70,22 +72,19 @@ def mix(corpora: Sequence[Corpus], weights: Sequence[float] | None = None) -> Co
     """One corpus from several. An epoch shows each pair as often as its corpus's weight says."""
     weights = _checked(corpora, weights)
     kept, each = _unseen(corpora), list[float]()
-    for number, (corpus, pairs, weight) in enumerate(zip(corpora, kept, weights, strict=True), 1):
-        if corpus.train and not pairs:
+    for number, (corpus, stays, weight) in enumerate(zip(corpora, kept, weights, strict=True), 1):
+        if corpus.train and not any(stays):
             raise InputError(
                 f"Every training pair of corpus {number} shares a sentence with a test or validation set. Choose other ones."
             )
         notify(
-            f"Corpus {number}: {len(pairs):,} training pairs of weight {weight:g}; "
-            f"{len(corpus.train) - len(pairs):,} left out for being in a test or validation set."
+            f"Corpus {number}: {sum(stays):,} training pairs of weight {weight:g}; "
+            f"{len(stays) - sum(stays):,} left out for being in a test or validation set."
         )
         own = corpus.weights if isinstance(corpus, _Mixture) else [1.0] * len(corpus.train)
-        stays = set(pairs)
-        each += [
-            float(weight) * w for pair, w in zip(corpus.train, own, strict=True) if pair in stays
-        ]
+        each += [float(weight) * w for w in compress(own, stays)]
     return _Mixture(
-        [pair for pairs in kept for pair in pairs],
+        collected(p for c, stays in zip(corpora, kept, strict=True) for p in compress(c.train, stays)),
         [pair for c in corpora for pair in c.valid],
         [pair for c in corpora for pair in c.test],
         corpora[0].src, corpora[0].tgt,
