@@ -94,7 +94,9 @@ class TokenBatches:
     ) -> None:
         self.examples, self.batch_tokens, self.seed = examples, batch_tokens, seed
         self.short_batches = short_batches
-        self._keys = [(max(len(s), len(t)), len(s) - len(t)) for s, t in examples]
+        keys = ((max(len(s), len(t)), len(s) - len(t)) for s, t in examples)
+        shared: dict[tuple[int, int], tuple[int, int]] = {}  # equal keys need only one object
+        self._keys = [shared.setdefault(key, key) for key in keys]
 
     def plan(self, epoch: int) -> list[list[int]]:
         """Which examples form each batch. The seed and the epoch alone decide it."""

@@ -149,14 +149,20 @@ class BpeTokenizer(Tokenizer):
 
     @classmethod
     def learn(cls, texts: Mapping[str, Sequence[str]], size: int) -> Self:
-        lines = [line.translate(_HIDE) for group in texts.values() for line in group]
+        # sentencepiece passes over a line with U+2585, its own sign for the unknown.
+        lines = [
+            line.translate(_HIDE).replace("\u2585", " ")
+            for group in texts.values()
+            for line in group
+        ]
+        lines = lines if any(map(str.strip, lines)) else ["."]
         smallest = len(_MARKS) + 256 + len(set().union(" ", *lines))  # marks, bytes, alphabet
         # sentencepiece passes over a line of more than 4,192 bytes, so long ones go in as parts.
         parts = (line[i : i + 1000] for line in lines for i in range(0, len(line), 1000))
         saved = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=parts, model_writer=saved, model_type="bpe", minloglevel=2,
-            vocab_size=max(size, smallest), hard_vocab_limit=False, byte_fallback=True,
+            vocab_size=max(min(size, 10**7), smallest), hard_vocab_limit=False, byte_fallback=True,
             character_coverage=1.0, normalization_rule_name="identity",
             pad_id=PAD, bos_id=START, eos_id=END, unk_id=UNKNOWN, **cls.spacing,
         )  # fmt: skip
@@ -175,9 +181,31 @@ class BpeTokenizer(Tokenizer):
             return bytes.fromhex(self.pieces[token][3:5])  # written as <0x0A>
         return self.pieces[token].replace("\u2581", " ").translate(_RESTORE).encode()
 
+# %% ../../nbs/05_translation/02_tokenizers.ipynb #0ef13af1
+class _ForeignTokenizer(BpeTokenizer):
+    kind = "sentencepiece"
+
+    def __init__(self, saved: bytes) -> None:
+        super().__init__(saved)
+        model = self._processor
+        own = [i for i in range(len(model)) if not (model.is_control(i) or model.is_unknown(i))]
+        self._theirs = [model.unk_id()] * len(_MARKS) + own
+        self._ours = {theirs: ours for ours, theirs in enumerate(self._theirs)}
+        self.pieces = _MARKS + [self.pieces[i] for i in own]
+
+    def encode(self, texts: Sequence[str], language: str) -> list[list[int]]:
+        return [[self._ours[i] for i in row] for row in self._processor.encode(list(texts))]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return (
+            self._processor.decode(theirs)
+            if (theirs := [self._theirs[i] for i in ids if i > END])
+            else ""
+        )
+
 # %% ../../nbs/05_translation/02_tokenizers.ipynb #bc2d127b
 def tokenizer_class(kind: str) -> type[Tokenizer]:
-    classes: list[type[Tokenizer]] = [BpeTokenizer, WordTokenizer, CharTokenizer]
+    classes: list[type[Tokenizer]] = [BpeTokenizer, WordTokenizer, CharTokenizer, _ForeignTokenizer]
     for candidate in classes:
         if candidate.kind == kind:
             return candidate

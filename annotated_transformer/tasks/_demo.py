@@ -38,11 +38,11 @@ def _show(translator: Translator, sentences: list[str]) -> None:
         print(f"  {source}\n    -> {translation}")
 
 
-def demo(out: Path | None = None, steps: int = 800) -> None:
+def demo(out: Path | None = None, steps: int = 800, *, device: str = "auto") -> None:
     """Train on the built-in corpus, in `out` or else the first free `runs/demo-N`, and report."""
     out = out or unused_folder("runs", "demo")
     corpus = load_corpus("synthetic")
-    translator = train(corpus, out, preset="tiny", steps=steps, schedule="linear")
+    translator = train(corpus, out, preset="tiny", steps=steps, schedule="linear", device=device)
     print(
         "On unseen sentences of the synthetic corpus (a toy grammar: this is not translation quality):"
     )

@@ -7,15 +7,19 @@ __all__ = ['TranslationTask']
 
 # %% ../../nbs/appendix/tasks/translation.ipynb #62ed1b26
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
+from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 
+from .._progress import ProgressBar
 from ..data._epochs import DrawnBatches, Variation
+from ..data._packed import Examples, blocks
 from ..data._sentences import are_paragraphs, are_prose
 from ..data._text import Pair
 from ..data._variation import hurried
@@ -25,6 +29,7 @@ from ..data.corpus import Corpus, load_corpus
 from ..data.tokenizers import UNKNOWN, BpeTokenizer, Tokenizer, tokenizer_class
 from ..errors import InputError, notify
 from ..runs._options import Build, Options
+from ..runs.model_folder import ModelFolder
 from ..runs.trainer import Batches
 from ._task import Job, Task, fingerprint, seeded_model
 from ..translation._presets import TranslationOptions, preset
@@ -34,8 +39,8 @@ from ..translation.loss import translation_loss
 from ..translation.translator import TextSettings, Translator
 
 # %% ../../nbs/appendix/tasks/translation.ipynb #7e6e98bf
-def _sample(pairs: Sequence[Pair]) -> list[Pair]:
-    return [pairs[i] for i in random.Random(0).sample(range(len(pairs)), min(len(pairs), 2000))]
+def _sample(items: Sequence[Any], size: int = 2000) -> list[Any]:
+    return [items[i] for i in random.Random(0).sample(range(len(items)), min(len(items), size))]
 
 
 def _for_prose(corpus: Corpus) -> dict[str, bool]:
@@ -47,12 +52,21 @@ def _for_prose(corpus: Corpus) -> dict[str, bool]:
     }
 
 
-def _cleaned(pairs: Sequence[Pair], text: TextSettings) -> Sequence[Pair]:
-    if text.protect and are_common(_sample(pairs)):
-        pairs = [with_stand_ins(pair) for pair in pairs]
-    if not (text.lowercase or text.plain_typography):
-        return pairs
-    return [(text._source(a), text._target(b)) for a, b in pairs]
+class _Cleaned(Sequence[Pair]):
+    """The `chosen` pairs as the model reads them. Each is made when asked for, to save a copy."""
+
+    def __init__(self, pairs: Sequence[Pair], chosen: Sequence[int], text: TextSettings) -> None:
+        self.pairs, self.chosen, self.text = pairs, chosen, text
+        self.stand_ins = text.protect and are_common([pairs[i] for i in _sample(chosen)])
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    def __getitem__(self, index: Any) -> Any:
+        pair, text = self.pairs[self.chosen[index]], self.text
+        source, target = with_stand_ins(pair) if self.stand_ins else pair
+        changes = text.lowercase or text.plain_typography
+        return (text._source(source), text._target(target)) if changes else (source, target)
 
 
 def _encoded(
@@ -67,21 +81,34 @@ def _encoded(
     ]
 
 
-def _fitting(encoded: Sequence[Example | None], split: str, text: TextSettings) -> list[Example]:
-    """The encoded pairs that fit the length limits. The others are counted, never cut."""
-    kept = list(filter(None, encoded))
+def _fitting(
+    pairs: Sequence[Pair], tokenizer: Tokenizer, text: TextSettings, split: str
+) -> tuple[Examples, list[bool]]:
+    """The encoded pairs that fit the length limits, and which those are. The others are counted, never cut."""
+    fits, unknown = list[bool](), 0
+
+    def each() -> Iterator[Example]:
+        nonlocal unknown
+        with ProgressBar() as bar:
+            for block in blocks(pairs):
+                fits.extend(map(bool, encoded := _encoded(block, tokenizer, text)))
+                unknown += sum(UNKNOWN in s or UNKNOWN in t for s, t in filter(None, encoded))
+                yield from filter(None, encoded)
+                bar.update(len(block) / len(pairs))
+
+    kept = Examples(each(), len(tokenizer))
     limits = f"{text.max_source_length} source or {text.max_target_length} target tokens"
     if not kept:
         raise InputError(
             f"Every {split} pair is longer than {limits}. Raise --max-source-length and --max-target-length."
         )
-    if unknown := sum(UNKNOWN in source or UNKNOWN in target for source, target in kept):
+    if unknown:
         notify(f"{unknown:,} of {len(kept):,} {split} pairs have a token outside the vocabulary.")
-    if len(kept) < len(encoded):
+    if len(kept) < len(fits):
         notify(
-            f"Dropped {len(encoded) - len(kept):,} of {len(encoded):,} {split} pairs longer than {limits}."
+            f"Dropped {len(fits) - len(kept):,} of {len(fits):,} {split} pairs longer than {limits}."
         )
-    return kept
+    return kept, fits
 
 
 class _DigitTokenizer(BpeTokenizer):
@@ -90,8 +117,25 @@ class _DigitTokenizer(BpeTokenizer):
     spacing: ClassVar[dict[str, Any]] = {"split_digits": True}
 
 
+_TOKENIZER_SAMPLE = 300_000  # pairs; more would hardly change which pieces are common
+
+
+def _existing(path: Path) -> Tokenizer:
+    try:
+        return tokenizer_class("sentencepiece")(
+            ModelFolder(path.absolute().parent)._bytes(path.name)
+        )
+    except (InputError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"There is no tokenizer {str(path)!r}. Choose bpe, spacy or char, or give the path of a sentencepiece model."
+        ) from error
+
+
 def _learnt(pairs: Sequence[Pair], options: Options, text: TextSettings) -> Tokenizer:
     data, rng = options.data, random.Random(options.recipe.seed)
+    if data.tokenizer not in ("bpe", "spacy", "char"):
+        return _existing(Path(data.tokenizer).expanduser())
+    pairs = _sample(pairs, _TOKENIZER_SAMPLE) if len(pairs) > _TOKENIZER_SAMPLE else list(pairs)
     sides = {
         text.src: [hurried(a, data.hurry, rng) for a, _ in pairs],
         text.tgt: [b for _, b in pairs],
@@ -102,10 +146,15 @@ def _learnt(pairs: Sequence[Pair], options: Options, text: TextSettings) -> Toke
     )
 
 
-def _length_ratio(examples: Sequence[Example]) -> float:
+def _length_ratio(examples: Examples) -> float:
     """How much longer than its source a translation may need to be."""
-    ratios = sorted((len(target) - 10) / len(source) for source, target in examples)
-    return round(max(1.5, ratios[int(0.999 * len(ratios))]), 2)
+    sources, targets = np.diff(examples.ends).reshape(-1, 2).T
+    return round(max(1.5, float(np.sort((targets - 10) / sources)[int(0.999 * len(examples))])), 2)
+
+
+def _target_counts(examples: Examples, vocab: int) -> torch.Tensor:
+    each = (np.concatenate([target[1:] for _, target in block]) for block in blocks(examples))
+    return torch.as_tensor(sum(np.bincount(tokens, minlength=vocab) for tokens in each))
 
 
 def _start_from_word_counts(model: Any, counts: torch.Tensor) -> None:
@@ -131,7 +180,12 @@ class TranslationTask(Task):
             )
         self.weights: Sequence[float] = getattr(corpus, "weights", ())
         self.data = fingerprint(
-            [corpus.src, corpus.tgt, len(corpus.train), *corpus.train, *corpus.valid, *self.weights]
+            chain(
+                [corpus.src, corpus.tgt, len(corpus.train)],
+                corpus.train,
+                corpus.valid,
+                self.weights,
+            )
         )
 
     def resolve(self, given: Mapping[str, Any], devices: Sequence[torch.device] = ()) -> Options:
@@ -163,24 +217,27 @@ class TranslationTask(Task):
         if data.max_pairs and data.max_pairs < len(chosen):
             chosen = random.Random(seed).sample(chosen, data.max_pairs)
             notify(f"Using a random {len(chosen):,} of the {len(corpus.train):,} training pairs.")
-        pairs = _cleaned([corpus.train[i] for i in chosen], text)
+        pairs = _Cleaned(corpus.train, chosen, text)
         tokenizer = tokenizer or _learnt(pairs, options, text)
-        encode = partial(_encoded, tokenizer=tokenizer, text=text)
-        training = _fitting(encoded := encode(pairs), "training", text)
-        validation = _fitting(encode(_cleaned(corpus.valid, text)), "validation", text)
+        training, fits = _fitting(pairs, tokenizer, text, "training")
+        held_out = _Cleaned(corpus.valid, range(len(corpus.valid)), text)
+        validation, _ = _fitting(held_out, tokenizer, text, "validation")
         text = replace(text, length_ratio=_length_ratio(training))
         description, model = seeded_model("translate", options, tokenizer, text, build)
-        targets = torch.tensor([i for _, target in training for i in target[1:]])
-        counts = targets.bincount(minlength=len(tokenizer))
+        counts = _target_counts(training, len(tokenizer))
         if data.preset == "cpu":
             _start_from_word_counts(model, counts)
         objective = SampledLoss(counts, data.scored_tokens) if data.scored_tokens else None
         order = {"seed": seed, "short_batches": data.short_batches}
         train: Batches
         if self.weights or data.swap or data.hurry:
-            weights = [self.weights[i] if self.weights else 1 for i in compress(chosen, encoded)]
-            pairs, vary = list(compress(pairs, encoded)), Variation(pairs, data.swap, data.hurry)
-            train = DrawnBatches(pairs, weights, vary, encode, data.batch_tokens, **order)
+            vary = Variation(pairs, data.swap, data.hurry)
+            pairs.chosen = list(compress(chosen, fits))
+            weights = [self.weights[i] if self.weights else 1 for i in pairs.chosen]
+            encode = partial(_encoded, tokenizer=tokenizer, text=text)
+            train = DrawnBatches(
+                pairs, weights, vary, encode, data.batch_tokens, vocab=len(tokenizer), **order
+            )
         else:
             train = TokenBatches(training, data.batch_tokens, **order)
         valid = TokenBatches(validation, data.batch_tokens, seed=None)

@@ -203,7 +203,7 @@ def compare(
     data: Any = None,  # a corpus, what `load_corpus` takes, or a list of pairs
     *,
     split: str | None = None,  # valid, unless the data is a single file
-    beam: int = 5,
+    beam: int | None = None,
     build: Build | Iterable[Build] | None = None,  # for the folders that need one
     device: str | torch.device = "cpu",
 ) -> Comparison:

@@ -66,12 +66,12 @@ def _check_loadable(description: Description, build: Build, event: Event) -> Non
 
 def _run_task(
     task: Callable[[], Any], out: _Folder, asked: Request, device: torch.device, callbacks: list[Callback],
-    result: Callable[[ModelFolder], Any],
+    result: Callable[[ModelFolder], Any], timeout: float = 120,
 ) -> Any:  # fmt: skip
     run, model = Run(out), None
     if asked.parent and asked.parent.path.resolve() == run.out.resolve():
         raise InputError("Fine-tuning needs a new --out, so that the model it starts from is kept.")
-    with joined(device) as ranks, ExitStack() as held:
+    with joined(device, timeout=timeout) as ranks, ExitStack() as held:
 
         def prepare() -> tuple[Job, bool]:
             nonlocal model
@@ -130,6 +130,7 @@ def train(
     loss: Loss | None = None,
     callbacks: Iterable[Callback] | None = None,
     weights: Sequence[float] | None = None,  # for a list of corpora
+    timeout: float = 120,  # seconds that a process waits for another
     **options: Any,
 ) -> Translator | LanguageModel:
     """Train in the folder `out`, and return the model that did best on validation."""
@@ -150,6 +151,7 @@ def train(
         pick_device(device),
         listeners,
         lambda folder: (data().describe(folder), folder.weights()),
+        timeout,
     )
     best = kind._from(saved, tensors, build)
     if task == "lm" and speaks():
