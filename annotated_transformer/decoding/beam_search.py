@@ -115,13 +115,21 @@ class _Beams:
         return keep
 
 # %% ../../nbs/04_decoding/03_beam_search.ipynb #51826826
+def _check_penalty(alpha: float) -> None:
+    if not 0 <= alpha <= 50:  # a larger power overflows
+        raise InputError(
+            f"length_penalty must be from 0 to 50, not {alpha}. Usual values are below 2."
+        )
+
+
 def _n_best(
     model: EncoderDecoder, src: Tensor, src_mask: Tensor, max_len: int | Tensor, start_symbol: int,
     end_symbol: int, beam: int, length_penalty: float, forbidden: Sequence[int], n: int,
 ) -> list[list[Hypothesis]]:  # fmt: skip
     limits = torch.as_tensor(max_len, device=src.device).expand(len(src)) - 1
-    if beam < 1 or not length_penalty >= 0 or (limits < 1).any():
-        raise InputError("Beam search needs beam >= 1, length_penalty >= 0 and max_len >= 2.")
+    _check_penalty(length_penalty)
+    if beam < 1 or (limits < 1).any():
+        raise InputError("Beam search needs beam >= 1 and max_len >= 2.")
     beams = _Beams(limits, beam, length_penalty, start_symbol, end_symbol, n)
     with evaluating(model), without_gradients(model):
         steps = decoding_steps(model, src, src_mask)  # encodes the source, and holds the cache

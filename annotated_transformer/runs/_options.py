@@ -8,6 +8,7 @@ __all__ = ['MAX_PARAMETERS', 'MAX_LAYERS', 'Build', 'BUDGETS', 'FREE', 'Architec
 
 # %% ../../nbs/appendix/runs/options.ipynb #e6655ef1
 import math
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, Field, dataclass, fields
 from functools import cached_property
@@ -17,6 +18,7 @@ import torch
 from torch import nn
 
 from .._settings import Settings, checked, option
+from ..decoding.beam_search import _check_penalty
 from ..errors import InputError, notify
 from ..long.dilated import growing_patterns
 from ..long.variants import Variant
@@ -120,6 +122,7 @@ class Recipe(Settings):
     save_every: int = option(1000, "Steps between checkpoints.", gt=0, free=True)
     save_minutes: float = option(2.0, "Minutes between checkpoints.", gt=0, free=True)
     keep_checkpoints: int = option(2, "Latest ones kept beside the best.", gt=0, free=True)
+    average: int = option(1, "End with the mean of this many latest checkpoints.", gt=0, free=True)
     tensorboard: bool = option(False, "Also log to TensorBoard.", free=True)
 
     def __post_init__(self) -> None:
@@ -137,8 +140,12 @@ class Recipe(Settings):
 @dataclass(frozen=True, kw_only=True)
 class DataSettings(Settings):
     preset: Literal["cpu", "tiny", "paper", "long"] = option("cpu", "Fills in the other options.")
-    tokenizer: Literal["bpe", "spacy", "char"] = option("bpe", "Subwords, words or characters.")
-    vocab_size: int = option(37_000, "Tokens to learn; a small corpus gives fewer.", gt=0)
+    tokenizer: str = option(
+        "bpe", "bpe for subwords, spacy for words, char, or a sentencepiece model's path."
+    )
+    vocab_size: int = option(
+        37_000, "Tokens to learn; a small corpus gives fewer.", gt=0, le=MAX_PARAMETERS
+    )
     batch_tokens: int = option(2500, "Padded tokens in a batch, on either side.", gt=0)
     short_batches: int = option(0, "Extra batches of short pairs to start with.", ge=0)
     scored_tokens: int = option(0, "Train against a sample of so many tokens; 0 for all.", ge=0)
@@ -219,7 +226,11 @@ class Options:
                 f"The task {task} has no option {unknown[0]!r}. Choose from {', '.join(sorted(declared))}."
             )
         Recipe.pick(with_budget(given))
-        return {name: checked(declared[name], value) for name, value in given.items()}
+        if isinstance(given.get("tokenizer"), os.PathLike):
+            given["tokenizer"] = os.fspath(given["tokenizer"])
+        given = {name: checked(declared[name], value) for name, value in given.items()}
+        _check_penalty(given.get("length_penalty", 0))
+        return given
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
@@ -249,7 +260,12 @@ def resumed_options(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[
         before = saved.get(name)
         # The Noam rate depends on the step alone, so its run can be made longer.
         longer = name in BUDGETS and saved["schedule"] == "noam" and before and value > before
-        if value != before and name not in FREE and not longer:
+        smaller = name == "batch_tokens" and value < before  # the cure for a lack of memory
+        if smaller:
+            notify(
+                "The batches are cut anew, so this epoch may repeat some examples and miss others."
+            )
+        if value != before and name not in FREE and not (longer or smaller):
             raise InputError(
                 f"Cannot resume with {name} = {value!r}: the run has {name} = {before!r}. Leave the option "
                 "out, or start a new run in another --out (with --init-from to keep the weights)."

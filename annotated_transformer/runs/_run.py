@@ -16,12 +16,13 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import torch
 from torch import Tensor, nn
 
 from .._files import write_atomically
 from .._plots import figure, save_figure
 from ..errors import InputError, notify
-from ..model._state import sample_of, weights_of
+from ..model._state import SAMPLE, sample_of, weights_of
 from . import model_folder as files
 from .model_folder import _CONFIG, _WEIGHTS, Description, ModelFolder
 from .processes import Ranks
@@ -267,10 +268,29 @@ class Run:
     @_writes
     def save(self, checkpoint: Checkpoint, update: Updater, *, best: bool = False) -> None:
         checkpoint.tensors.update({f"model/{k}": t for k, t in self._sample(update.model).items()})
-        self.checkpoints.save(checkpoint, update.recipe.keep_checkpoints)
+        self.checkpoints.save(
+            checkpoint, max(update.recipe.keep_checkpoints, update.recipe.average)
+        )
         if best or checkpoint.progress["best_step"] is None:  # any model beats none
             self.folder.write_weights(checkpoint.part("model"))
         self.saved_at = time.monotonic()
+
+    def mean_of_latest(self, count: int) -> tuple[list[int], dict[str, Tensor]]:
+        """Those checkpoints' steps, and their mean weights. What is not a float stays the latest's."""
+        steps, mean = self.checkpoints.steps()[-count:], dict[str, Tensor]()
+        for number, step in enumerate(steps, start=1):
+            for name, tensor in read_checkpoint(self.checkpoints.path(step)).part("model").items():
+                if number > 1 and tensor.is_floating_point() and tensor.shape == mean[name].shape:
+                    tensor = torch.where(
+                        tensor == mean[name], tensor, mean[name].lerp(tensor, 1 / number)
+                    )
+                mean[name] = tensor
+        mean.pop(SAMPLE, None)
+        return steps, mean
+
+    @_writes
+    def keep(self, model: nn.Module) -> None:
+        self.folder.write_weights(weights_of(model) | self._sample(model))
 
     def unsaved_minutes(self) -> float:
         return 0 if self.ranks.rank else (time.monotonic() - self.saved_at) / 60

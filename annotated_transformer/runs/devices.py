@@ -16,11 +16,10 @@ from ..model._precision import cpu_has_bf16
 
 # %% ../../nbs/08_scaling/03_devices.ipynb #690ca576
 def pick_device(name: str | torch.device = "auto") -> torch.device:
-    """The device of that name. `auto` is CUDA if there is one, else MPS, else the CPU."""
+    """The device of that name. `auto` is CUDA if there is one, and else the CPU."""
     name, gpus = str(name), torch.cuda.device_count() if torch.cuda.is_available() else 0
-    alone = os.environ.get("WORLD_SIZE", "1") == "1"
     if name == "auto":
-        name = "cuda" if gpus else "mps" if alone and torch.backends.mps.is_available() else "cpu"
+        name = "cuda" if gpus else "cpu"  # MPS has never been run, so you must ask for it
     if not re.fullmatch(r"cpu|mps(:0)?|cuda(:(0|[1-9]\d?))?", name):
         raise InputError(f"There is no device {name!r}. Choose auto, cpu, cuda, cuda:N or mps.")
     if name == "cuda":

@@ -43,6 +43,10 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    except UnicodeEncodeError as error:
+        raise InputError(f"{path} has a name that is not UTF-8. Rename it.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
         reason = f"{type(error).__name__}: {error}".partition("\n")[0]
         raise InputError(
@@ -106,7 +110,19 @@ class ModelFolder:
         """What config.json holds."""
         data = self._bytes(_CONFIG)
         with _reading(self.path / _CONFIG):
-            if (version := (config := json.loads(data))["format_version"]) > _FORMAT_VERSION:
+            if (
+                "format_version" not in (config := json.loads(data))
+                and "normalisation" not in config
+            ):
+                cure = (
+                    "If it is a GPT-2, a Llama or a BERT, open it with load_pretrained or `generate`."
+                    if "model_type" in config
+                    else "Give a folder that `train` or `save` wrote."
+                )
+                raise InputError(
+                    f"this is another tool's model, not one of annotated-transformer. {cure}"
+                )
+            if (version := config["format_version"]) > _FORMAT_VERSION:
                 raise InputError(
                     f"format_version {version} is newer than this release, which reads up to {_FORMAT_VERSION}. Upgrade annotated-transformer."
                 )

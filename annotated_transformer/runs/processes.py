@@ -8,9 +8,11 @@ __all__ = ['T', 'Ranks', 'joined']
 # %% ../../nbs/08_scaling/02_processes.ipynb #6591cc5b
 import atexit
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -27,6 +29,24 @@ def _all_reduce(values: Sequence[float], how: str) -> list[float]:
     tensor = torch.tensor(values, dtype=torch.float64, device=device)
     dist.all_reduce(tensor, getattr(dist.ReduceOp, how))
     return tensor.tolist()
+
+
+@contextmanager
+def _signs_of_life() -> Iterator[None]:
+    """While rank 0 works alone, it sends None each second, so that the others do not give it up."""
+
+    def send() -> None:
+        with suppress(RuntimeError):  # a lost rank shows again at the next exchange
+            while not done.wait(1):
+                dist.broadcast_object_list([None], src=0)
+
+    done = threading.Event()
+    (thread := threading.Thread(target=send, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 @dataclass(frozen=True)
@@ -56,14 +76,17 @@ class Ranks:
         """Rank 0 does the work. Every rank gets its result, or raises its error."""
         if self.size == 1:
             return work()
-        outcome: list[Any] = [None, None]
+        message: list[Any] = [None]
         if self.rank == 0:
             try:
-                outcome[0] = work()
+                with _signs_of_life():
+                    message = [(work(), None)]
             except (InputError, OSError) as error:
-                outcome[1] = error
-        dist.broadcast_object_list(outcome, src=0)  # fills the list on the other ranks
-        result, failure = outcome
+                message = [(None, error)]
+            dist.broadcast_object_list(message, src=0)
+        while message[0] is None:
+            dist.broadcast_object_list(message, src=0)  # fills the list on the other ranks
+        result, failure = message[0]
         if failure is not None:
             raise RelayedError(str(failure)) if self.rank else failure
         return result
@@ -74,7 +97,9 @@ def _leave() -> None:
         dist.destroy_process_group()
 
 
-def _join(device: torch.device) -> Ranks:
+def _join(device: torch.device, timeout: float) -> Ranks:
+    if not 3 <= timeout <= 86_400:
+        raise InputError(f"The timeout must be from 3 to 86,400 seconds, not {timeout}.")
     if not dist.is_available():
         return Ranks()
     if not dist.is_initialized() and os.environ.get("WORLD_SIZE", "1") not in ("", "1"):
@@ -88,21 +113,24 @@ def _join(device: torch.device) -> Ranks:
             raise InputError("Several processes cannot share the mps device. Use --device cpu.")
         if device.type == "cuda":
             torch.cuda.set_device(device)
-        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+        dist.init_process_group(
+            "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
+            timeout=timedelta(seconds=timeout),
+        )
         atexit.register(_leave)  # not sooner: a program may train twice, and can only join once
     return Ranks(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else Ranks()
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[Ranks]:
+def joined(device: torch.device, *, timeout: float = 120) -> Iterator[Ranks]:
     """Meet the other processes that the launcher started. Without a launcher, be rank 0 of 1."""
     try:
-        yield _join(device)
+        yield _join(device, timeout)
     except RuntimeError as error:
         atexit.unregister(_leave)  # leaving in good order would wait for the others
         if not isinstance(error, dist.DistError) and "gloo" not in str(error):
             raise
         reason = str(error).partition("\n")[0].rpartition("] ")[2].partition(". ")[0]
         raise InputError(
-            f"Lost contact with another process ({reason}). Launch the job again with --resume."
+            f"Lost contact with another process ({reason}). Launch the job again with --resume. If that process was only slow, raise --timeout."
         ) from error

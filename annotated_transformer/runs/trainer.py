@@ -23,6 +23,7 @@ from torch import nn
 from .._memory import keeping_memory, limit_kept_memory
 from .._progress import ProgressBar
 from ..errors import InputError, notify
+from ..model._state import set_weights
 from ..model.transformer import evaluating
 from ._options import Recipe
 from ._run import Run
@@ -174,6 +175,7 @@ class _Steps:
     def __init__(self, update: Updater, batches: Batches, now: Progress) -> None:
         self.update, self.batches, self.now = update, batches, now
         self.plan, self.clock, self.skips = batches.plan(now.epoch), _Clock(), 0
+        now.position = min(now.position, len(self.plan) - 1)  # the batches may have a new size
 
     def __call__(self, rate: float) -> float | None:
         now, update, ranks = self.now, self.update, self.update.ranks
@@ -249,9 +251,10 @@ class Trainer:
                 if save and now.step:
                     self._save()
                 self._step(bar)
+            kept = self._average() if self.recipe.average > 1 else None
         verb = "Finished" if self.done >= 1 else "Stopped early"
         notify(
-            f"{verb} at step {now.step}, after {now.seconds / 60:.1f} minutes of training. Kept the model of step {now.best_step}."
+            f"{verb} at step {now.step}, after {now.seconds / 60:.1f} minutes of training. Kept {kept or f'the model of step {now.best_step}'}."
         )
         if received := self.ranks.largest(max(signals, default=0))[0]:
             raise Interrupted(
@@ -297,6 +300,18 @@ class Trainer:
         now._add_validation(loss)
         self._save(best=now.stale == 0)
         self._tell("validation", loss)
+
+    def _average(self) -> str | None:
+        """End as the paper does, with the mean of the latest checkpoints."""
+        steps, mean = self.ranks.from_first(lambda: self._run.mean_of_latest(self.recipe.average))
+        set_weights(self.model, mean)
+        loss = self._validation_loss()
+        if self._validate_first and loss > (self.progress.best_loss or 0):
+            return None  # fine-tuning never ends worse than it began
+        self._run.keep(self.model)
+        return (
+            f"the mean of steps {', '.join(map(str, steps))}, whose validation loss is {loss:.3f}"
+        )
 
     def _save(self, best: bool = False) -> None:
         self._run.save(self.update.checkpoint(asdict(self.progress)), self.update, best=best)

@@ -13,7 +13,7 @@ from ..data._sentences import sentences
 from ..data._text import normalise
 from ..data._typography import visible
 from ..data.tokenizers import END, START
-from ..decoding.beam_search import Hypothesis, _penalty
+from ..decoding.beam_search import Hypothesis, _check_penalty, _penalty
 from ..errors import InputError, notify
 from ._lines import Line, masked_sentences
 from annotated_transformer.translation.doubt import (
@@ -105,8 +105,7 @@ def scored(
         raise InputError(
             f"There are {len(sources):,} texts and {len(targets):,} translations. Give one for each."
         )
-    if not alpha >= 0:
-        raise InputError(f"The length penalty must be at least 0, not {alpha}.")
+    _check_penalty(alpha)
     lines = [
         _aligned(translator, i + 1, sources[i], targets[i], split) for i in range(len(sources))
     ]

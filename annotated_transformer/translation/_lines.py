@@ -6,6 +6,7 @@
 __all__ = ['strings', 'masked_sentences', 'Line', 'read_lines']
 
 # %% ../../nbs/appendix/translation/lines.ipynb #cf94faaf
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -23,6 +24,10 @@ def strings(texts: Iterable[str], caller: str) -> list[str]:
     listed: Any = texts if isinstance(texts, str) else list(texts)
     if isinstance(listed, str) or not all(isinstance(text, str) for text in listed):
         raise InputError(f"{caller} takes a list of strings. Put a single text in a list: [text].")
+    if any(re.search("[\ud800-\udfff]", text) for text in listed):
+        raise InputError(
+            "A text holds half a character, as from bytes that are not UTF-8. Decode it again."
+        )
     return listed
 
 

@@ -23,6 +23,10 @@ class TranslationOptions(Options):
 _PAPER = {
     "accumulate": 10,
     "length_penalty": 0.6,
+    "beam": 4,
+    "length_margin": 50,
+    "average": 5,
+    "save_minutes": 10.0,
     "max_source_length": 256,
     "max_target_length": 256,
 }

@@ -120,7 +120,7 @@ def _recorded(model: Any, src: Tensor, tgt: Tensor) -> dict[str, Tensor]:
 
 
 @torch.no_grad()
-def attention_maps(translator: Translator, text: str, *, beam: int = 5) -> AttentionMaps:
+def attention_maps(translator: Translator, text: str, *, beam: int | None = None) -> AttentionMaps:
     """Translate `text`, then replay the translation with every head's weights recorded."""
     model = unwrapped(translator.model)
     [sentence] = masked_sentences(text, translator.text, split=False)

@@ -89,7 +89,11 @@ def _fill_stack(spec: Any, stack: Any, positions: Tensor) -> None:
 def ctranslate2_tokens(translator: Translator) -> list[str]:
     """The exported vocabulary: sentencepiece's own pieces, or the ids as text for other tokenizers."""
     pieces = translator.tokenizer.pieces
-    return pieces if translator.tokenizer.kind == "bpe" else [str(i) for i in range(len(pieces))]
+    return (
+        pieces
+        if translator.tokenizer.file_name == "tokenizer.model"
+        else [str(i) for i in range(len(pieces))]
+    )
 
 
 def export_ctranslate2(translator: Translator, out: Path) -> None:
@@ -109,9 +113,11 @@ def export_ctranslate2(translator: Translator, out: Path) -> None:
     layer, text, tokens = model.decoder.layers[0], translator.text, ctranslate2_tokens(translator)
     depths = len(model.encoder.layers), len(model.decoder.layers)
     spec = TransformerSpec.from_config(depths, layer.self_attn.h, pre_norm=layer.norm_first)
-    positions = sinusoids(
-        max(1024, text.max_source_length + 2, text.max_target_length + 2), layer.size
-    )
+    if (longest := max(1024, text.max_source_length + 2, text.max_target_length + 2)) > 2**16:
+        notify(
+            "CTranslate2 needs a table of positions, so the exported model takes at most 65,536 tokens."
+        )
+    positions = sinusoids(min(longest, 2**16), layer.size)
     _fill_stack(spec.encoder, model.encoder, positions)
     _fill_stack(spec.decoder, model.decoder, positions)
     spec.encoder.embeddings[0].weight = _array(model.src_embed[0].table.weight)

@@ -6,14 +6,15 @@
 __all__ = ['Score', 'score', 'evaluate']
 
 # %% ../../nbs/05_translation/05_scoring.ipynb #6591cc5b
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import regex
 
 from .._progress import ProgressBar
 from ..data._languages import CHINESE, language_code
 from ..data._text import Pair
+from ..data.corpus import Corpus
 from ..errors import InputError, notify
 from .translator import Translator
 
@@ -65,15 +66,27 @@ def score(
     return Score(scores[0], scores[1], str(bleu.get_signature()), len(references))
 
 # %% ../../nbs/05_translation/05_scoring.ipynb #cd0feb0c
+def _is_pair(item: Any) -> bool:
+    is_row = isinstance(item, Collection) and not isinstance(item, str | dict)
+    return is_row and [isinstance(text, str) for text in item] == [True, True]
+
+
 def evaluate(
     translator: Translator,
     pairs: Sequence[Pair],
     *,
-    beam: int = 5,
+    beam: int | None = None,
     length_penalty: float | None = None,
     split_sentences: bool | None = None,
 ) -> Score:
     """Translate every source and score the result. A lowercased model is scored without case."""
+    if isinstance(pairs, Corpus):
+        raise InputError("evaluate takes one split of a corpus. Pass corpus.test or corpus.valid.")
+    pairs = [] if isinstance(pairs, str) or not isinstance(pairs, Iterable) else list(pairs)
+    if not pairs or not all(_is_pair(p) for p in pairs):
+        raise InputError(
+            "evaluate needs (source, target) pairs of strings, and got none. Read them with load_corpus, and pass a split that is not empty."
+        )
     translations: list[str] = []
     notes: list[str] = []
     ordered = sorted(pairs, key=lambda pair: len(pair[0]))

@@ -39,12 +39,26 @@ class TextSettings(Casing):
     max_target_length: int = option(128, "Drop training pairs with more target tokens.", gt=0)
     length_ratio: float = option(2.0, gt=0)  # a translation may be so many sources long, plus 10
     length_penalty: float = option(1.0, "The saved model's default for beam search.", ge=0)
+    beam: int = option(5, "The saved model's default width for beam search.", ge=1, le=1000)
+    length_margin: int | None = option(
+        None, "End a translation so many tokens past its source's length.", ge=0
+    )
     synthetic: bool = option(False)
     plain_typography: bool = option(
         False, "Drop invisible characters, and read all quotes as straight."
     )
     split_sentences: bool = option(False, "Translate a line's sentences one by one.")
     protect: bool = option(False, "Carry web addresses, mail addresses and emoji over unchanged.")
+
+    def _longest(self, source: int) -> int:
+        learnt = (source + 1) * self.length_ratio + 10
+        return int(
+            min(
+                learnt if self.length_margin is None else source + self.length_margin,
+                self.max_target_length,
+                2**31,
+            )
+        )
 
     def _source(self, text: str) -> str:
         return normalise(plain(text) if self.plain_typography else text, lowercase=self.lowercase)
@@ -61,12 +75,12 @@ def _search(
     model: EncoderDecoder,
     sources: Sequence[list[int]],
     text: TextSettings,
-    beam: int,
+    beam: int | None,
     alpha: float | None,
     n: int = 1,
 ) -> list[list[Hypothesis]]:
     """The `n` best hypotheses for each source."""
-    if not 1 <= beam <= 1000:
+    if not 1 <= (beam := text.beam if beam is None else beam) <= 1000:
         raise InputError(f"The beam must be from 1 to 1000, not {beam}.")
     alpha = text.length_penalty if alpha is None else alpha
     device, outputs = next(model.parameters()).device, dict[int, list[Hypothesis]]()
@@ -80,8 +94,7 @@ def _search(
     )
     for indices in batches:
         src = pad_rows([[*sources[i], END] for i in indices]).to(device)
-        limits = torch.tensor([lengths[i] * text.length_ratio + 10 for i in indices])
-        max_len = limits.clamp(max=text.max_target_length).long() + 2
+        max_len = torch.tensor([text._longest(len(sources[i])) + 2 for i in indices])
         mask = (src != PAD).unsqueeze(1)
         found = _n_best(model, src, mask, max_len, START, END, beam, alpha, (PAD, START), n)
         outputs.update(zip(indices, found, strict=True))
@@ -104,7 +117,10 @@ class Translator(Saveable):
         return self.tokenizer.encode([self.text._source(text) for text in texts], self.text.src)
 
     def search(
-        self, sources: Sequence[list[int]], beam: int = 5, length_penalty: float | None = None
+        self,
+        sources: Sequence[list[int]],
+        beam: int | None = None,
+        length_penalty: float | None = None,
     ) -> list[list[int]]:
         """The target ids for each list of source ids, decoded in batches of similar length."""
         return [
@@ -112,13 +128,13 @@ class Translator(Saveable):
         ]
 
     @overload
-    def translate(self, texts: Iterable[str], beam: int = 5, *, n_best: None = None, **options: Any) -> list[str]: ...  # fmt: skip
+    def translate(self, texts: Iterable[str], beam: int | None = None, *, n_best: None = None, **options: Any) -> list[str]: ...  # fmt: skip
     @overload
-    def translate(self, texts: Iterable[str], beam: int = 5, *, n_best: int, **options: Any) -> list[list[Translation]]: ...  # fmt: skip
+    def translate(self, texts: Iterable[str], beam: int | None = None, *, n_best: int, **options: Any) -> list[list[Translation]]: ...  # fmt: skip
     def translate(  # type: ignore[misc]
         self,
         texts: Iterable[str],
-        beam: int = 5,
+        beam: int | None = None,  # None follows the model's settings
         *,
         length_penalty: float | None = None,
         on_warning: Callable[[int, str], None] = _warn,  # gets a text's index and a message
@@ -128,6 +144,7 @@ class Translator(Saveable):
         """One line for each text, in order; with `n_best`, a list of `Translation`s. A blank text gives an empty line."""
         if not (n_best is None or (isinstance(n_best, Integral) and 1 <= n_best <= 1000)):
             raise InputError(f"n_best must be a whole number from 1 to 1000, not {n_best!r}.")
+        beam = self.text.beam if beam is None else beam
         lines = read_lines(self, strings(texts, "translate"), split_sentences)
         sources = [ids for line in lines for ids in line.sources]
         if n_best is None:
