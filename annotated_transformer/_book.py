@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['SENTENCE', 'TRANSLATION', 'GERMAN', 'ENGLISH', 'WORDS', 'STORED', 'TOY_MODEL', 'ids', 'words', 'agree', 'runs_folder',
-           'table', 'stored', 'paired_ratio', 'notebooks', 'kept_mib', 'peak_memory_gib']
+           'table', 'stored', 'paired_ratio', 'notebooks', 'kept_mib', 'peak_memory_gib', 'one_thread']
 
 # %% ../nbs/appendix/shared/book.ipynb #fab92db8
 import inspect
 import json
+import os
 import re
 import statistics
 import sys
@@ -113,3 +114,8 @@ def peak_memory_gib() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
         2**30 if sys.platform == "darwin" else 2**20
     )
+
+# %% ../nbs/appendix/shared/book.ipynb #0d62ed78
+def one_thread(cells: object = None) -> None:
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)

@@ -32,8 +32,12 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.flush()
             _sync(file.fileno())
         partial.replace(path)
+    except OSError as error:  # a full disk names no file
+        error.filename = str(path)
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
     # The new name must reach the disk before an older file is deleted. Windows opens no folders.
     with suppress(PermissionError):
         folder = os.open(path.parent, os.O_RDONLY)

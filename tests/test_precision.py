@@ -26,7 +26,7 @@ def machine(monkeypatch):
     ("gpus", "mps", "environment", "expected"),
     [
         (0, False, {}, "cpu"),
-        (0, True, {}, "mps"),
+        (0, True, {}, "cpu"),
         (0, True, {"WORLD_SIZE": "2"}, "cpu"),
         (2, True, {}, "cuda:0"),
         (2, False, {"LOCAL_RANK": "1"}, "cuda:1"),

@@ -6,7 +6,7 @@ import own_models
 import pytest
 import rank_program
 import torch
-from helpers import SMALL, assert_identical, flags, last_state, write_pairs
+from helpers import SMALL, assert_identical, flags, last_state, posix_only, write_pairs
 from launching import TRAIN, finished, free_port, launched, torchrun
 
 from annotated_transformer import InputError, ModelFolder, Translator, load_corpus, train
@@ -93,17 +93,18 @@ def unbroken(tmp_path_factory):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("victim", "sent"),
-    [("0", signal.SIGKILL), ("1", signal.SIGKILL), ("1", signal.SIGTERM), (None, signal.SIGINT)],
+    [("0", "SIGKILL"), ("1", "SIGKILL"), ("1", "SIGTERM"), (None, "SIGINT")],
 )
+@posix_only
 def test_a_dead_rank_ends_the_job_and_it_resumes(unbroken, tmp_path, victim, sent):
     folder, arguments = unbroken
     with launched(*arguments, "--out", tmp_path) as job:
         while job.poll() is None and max(Checkpoints(tmp_path).steps(), default=0) < 6:
             time.sleep(0.002)
         workers = {worker.environ()["RANK"]: worker for worker in job.children()}
-        workers.get(victim, job).send_signal(sent)
+        workers.get(victim, job).send_signal(signal.Signals[sent])
         errors = finished(job, succeeds=False)[1]
-    assert ("Lost contact" if sent == signal.SIGKILL else "Interrupted at step") in errors
+    assert ("Lost contact" if sent == "SIGKILL" else "Interrupted at step") in errors
     assert "forcefully" not in errors  # the survivor left by itself, before torchrun's deadline
     assert Checkpoints(tmp_path).steps()[-1] < 60
     torchrun(*arguments, "--out", tmp_path, "--resume")
@@ -141,3 +142,17 @@ def test_a_mistake_on_the_first_rank_ends_all_with_one_message(unbroken):
     folder, arguments = unbroken
     errors = torchrun(*arguments, "--out", folder, succeeds=False)[1]
     assert errors.count("already holds a run") == 1 and "Lost contact" not in errors
+
+
+@pytest.mark.slow
+@posix_only
+def test_a_silent_rank_is_missed_but_a_slow_start_is_not(unbroken, tmp_path):
+    slow = "import time\ndef build(sizes, waits=[8]):\n    import os\n    time.sleep(waits.pop() if waits and os.environ['RANK'] == '0' else 0)\n    return sizes.build()"
+    (tmp_path / "slow.py").write_text(slow)
+    arguments = *unbroken[1], "--timeout", 6, "--build", tmp_path / "slow.py:build"
+    with launched(*arguments, "--out", tmp_path / "run") as job:
+        while job.poll() is None and not Checkpoints(tmp_path / "run").steps():
+            time.sleep(0.002)
+        workers = {worker.environ()["RANK"]: worker for worker in job.children()}
+        workers["1"].suspend()  # its connections stay open, as a vanished machine's do
+        assert "raise --timeout" in next(line for line in job.stderr if line.startswith("Error"))

@@ -14,7 +14,15 @@ from typing import Annotated, Any, Literal, get_origin
 from typer import Option
 
 from .._settings import allowed
-from ._options import SOURCES, Build, Device, Split, function_named
+from annotated_transformer.cli._options import (
+    SOURCES,
+    Build,
+    Device,
+    Language,
+    Split,
+    function_named,
+)
+from ..data._columns import numbers
 from ..data.corpus import Corpus, load_corpus
 from ..data.mixing import mix
 from ..errors import InputError, notify
@@ -30,21 +38,21 @@ from ..translation.scoring import evaluate
 from ..translation.translator import Translator
 
 # %% ../../nbs/appendix/cli/training.ipynb #aba46d5a
-def _defaults(out: Path, resume: bool, init_from: Path | None) -> tuple[str, str, str]:
-    """The task and languages of the run that goes on, or of the model that it starts from."""
+def _defaults(out: Path, resume: bool, init_from: Path | None) -> tuple[str, str, str, bool]:
+    """The task and languages of the run that goes on or the model that it starts from, and whether a run goes on."""
     resumed = resume and Run(out).out.is_dir() and Run(out).to_resume(resume, False)
     folder = Run(out).folder if resumed else ModelFolder(init_from) if init_from else None
     if folder is None or folder.config()["task"] == "lm":
-        return "lm" if folder else "translate", "de", "en"
+        return "lm" if folder else "translate", "de", "en", False
     text = folder.description(*Translator._kind).text
-    return "translate", text.src, text.tgt
+    return "translate", text.src, text.tgt, bool(resumed)
 
 
 def _corpus(
-    data: list[str], weights: list[float] | None, src: str, tgt: str, **splits: Any
+    data: list[str], weights: list[float] | None, names: dict[str, Any], **splits: Any
 ) -> Corpus:
     """A --valid or --test file takes the place of every corpus's own split."""
-    first, *others = (load_corpus(source, src, tgt, **splits) for source in data)
+    first, *others = (load_corpus(source, **names, **splits) for source in data)
     emptied: dict[str, Any] = {name: [] for name, file in splits.items() if file}
     return (
         mix([first, *(replace(c, **emptied) for c in others)], weights)
@@ -72,12 +80,15 @@ def train_command(
         list[float] | None,
         Option(help="For each --data: how often an epoch shows its pairs. Default: 1."),
     ] = None,
+    src_lang: Language = None,
+    tgt_lang: Language = None,
+    timeout: Annotated[float, Option(help="Seconds that a process waits for another.")] = 120,
     **options: Any,
 ) -> None:
     """Train a translator or a language model, and print the path of its folder."""
     options |= {"resume": resume, "overwrite": overwrite, "init_from": init_from, "device": device, "build": function_named(build)}  # fmt: skip
-    with joined(pick_device(device)) as ranks:
-        usual_task, de, en = ranks.from_first(lambda: _defaults(out, resume, init_from))
+    with joined(pick_device(device), timeout=timeout) as ranks:
+        usual_task, de, en, known = ranks.from_first(lambda: _defaults(out, resume, init_from))
         if (task or usual_task) == "lm":
             if weight:
                 raise InputError(
@@ -92,9 +103,10 @@ def train_command(
                 **options,
             )
         else:
-            corpus = ranks.from_first(
-                lambda: _corpus(data, weight, src or de, tgt or en, valid=valid, test=test)
-            )
+            if known and numbers(src or "", tgt or ""):  # the model knows its languages
+                src_lang, tgt_lang = src_lang or de, tgt_lang or en
+            names = {"src": src or de, "tgt": tgt or en, "src_lang": src_lang, "tgt_lang": tgt_lang}
+            corpus = ranks.from_first(lambda: _corpus(data, weight, names, valid=valid, test=test))
             translator = train(corpus, out, **options)
             if test is not None and ranks.rank == 0:
                 translator.model.to(pick_device(device))

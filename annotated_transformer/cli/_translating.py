@@ -10,6 +10,7 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,7 @@ from annotated_transformer.cli._options import (
     Build,
     Device,
     Json,
+    Margin,
     Model,
     Penalty,
     Splitting,
@@ -33,6 +35,8 @@ from ..translation.translator import Translator
 # %% ../../nbs/appendix/cli/translating.ipynb #57da9655
 def _blocks(file: Path | None) -> Iterator[list[str]]:
     piped = file is None or str(file) == "-"
+    if piped and sys.stdin is None:
+        raise InputError("Standard input is closed. Name a file to translate.")
     stream: Any
     with nullcontext(sys.stdin.buffer) if piped or file is None else open_bytes(file) as stream:
         yield from line_blocks(stream, "standard input" if piped else file)
@@ -55,7 +59,7 @@ def _show(
 def translate_command(
     file: Annotated[Path | None, Argument(help="One text a line. Default: standard input.")] = None,
     model: Model = None,
-    beam: Beam = 5,
+    beam: Beam = None,
     length_penalty: Penalty = None,
     device: Device = "auto",
     build: Build = None,
@@ -68,11 +72,14 @@ def translate_command(
         Path | None, Option(help="Score this file's translations, one for each line.")
     ] = None,
     as_json: Json = False,
+    length_margin: Margin = None,
 ) -> None:
     """Write one line for each line read, or with --n-best its best translations."""
     if score and n_best:
         raise InputError("Choose either --score or --n-best.")
     translator, done = Translator.load(model, device=device, build=function_named(build)), 0
+    if length_margin is not None:
+        translator.text = replace(translator.text, length_margin=length_margin)
     options: dict[str, Any] = {"length_penalty": length_penalty, "split_sentences": split_sentences}
     if score:
         sides = [line for block in _blocks(file) for line in block], read_lines(score)

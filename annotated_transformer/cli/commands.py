@@ -12,20 +12,24 @@ import os
 import re
 import secrets
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 from .._files import write_atomically
 from .._plots import save_figure
+from .._progress import on_a_terminal
 from annotated_transformer.cli._options import (
     Beam,
     Build,
     Data,
     Device,
     Json,
+    Language,
+    Margin,
     Model,
     Penalty,
     Split,
@@ -38,9 +42,10 @@ from ._training import train_command
 from ._translating import translate_command
 from ..course._grading import as_csv, grade
 from ..course._labs import write_labs
+from ..data._columns import numbers
 from ..data._report import format_report, inspect_corpus
-from ..data.corpus import _pairs_to_score, load_corpus
-from ..errors import _MESSAGES, InputError, RelayedError
+from ..data.corpus import Corpus, _pairs_to_score, load_corpus
+from ..errors import _MESSAGES, InputError, RelayedError, _silence
 from ..language.generate import LanguageModel
 from ..language.text import load_texts, read_running_text
 from ..pretrained._files import is_pretrained
@@ -54,7 +59,7 @@ from ..translation.attention_maps import attention_maps
 from ..translation.explorer import Explorer
 from ..translation.export import _average_checkpoints, export_ctranslate2
 from ..translation.scoring import evaluate
-from ..translation.translator import Translator
+from ..translation.translator import TextSettings, Translator
 
 # %% ../../nbs/appendix/cli/commands.ipynb #71513ab5
 app = typer.Typer(
@@ -69,9 +74,10 @@ app = typer.Typer(
 def _demo(
     out: Annotated[Path | None, Option(help="Default: the first free runs/demo-N.")] = None,
     steps: Annotated[int, Option(min=1, help="Training steps.")] = 800,
+    device: Device = "auto",
 ) -> None:
     """Train on the built-in synthetic corpus for about a minute, and show the result."""
-    demo(out, steps)
+    demo(out, steps, device=device)
 
 
 app.command("train")(train_command)
@@ -121,6 +127,14 @@ def _generate(
     print()
 
 # %% ../../nbs/appendix/cli/commands.ipynb #bda158dd
+def _to_score(data: str, text: TextSettings, src: str | None, tgt: str | None) -> Corpus:
+    src, tgt = src or text.src, tgt or text.tgt
+    languages: dict[str, Any] = (
+        {"src_lang": text.src, "tgt_lang": text.tgt} if numbers(src, tgt) else {}
+    )
+    return load_corpus(data, src, tgt, **languages)
+
+
 def _loaded(
     model: Path | None, build: str | None, device: str = "cpu"
 ) -> Translator | LanguageModel:
@@ -138,12 +152,13 @@ def _evaluate(
     ] = None,
     src: Annotated[str | None, Option(help="Default: the model's source language.")] = None,
     tgt: Annotated[str | None, Option(help="Default: the model's target language.")] = None,
-    beam: Beam = 5,
+    beam: Beam = None,
     length_penalty: Penalty = None,
     device: Device = "auto",
     as_json: Json = False,
     build: Build = None,
     split_sentences: Splitting = None,
+    length_margin: Margin = None,
 ) -> None:
     """Score a translator with sacreBLEU, or a language model by its perplexity on a text file."""
     trained = _loaded(model, build, device)
@@ -156,7 +171,9 @@ def _evaluate(
         score = trained.perplexity(text)
         print(json.dumps(score._asdict()) if as_json else score)
         return
-    corpus = load_corpus(data, src or trained.text.src, tgt or trained.text.tgt)
+    if length_margin is not None:
+        trained.text = replace(trained.text, length_margin=length_margin)
+    corpus = _to_score(data, trained.text, src, tgt)
     result = evaluate(
         trained,
         _pairs_to_score(corpus, split, "test"),
@@ -174,13 +191,20 @@ def _compare(
     split: Annotated[str | None, Option(help="Default: valid, or all of a single file.")] = None,
     out: Annotated[Path | None, Option(help="Draw the plot, as .png, .svg or .pdf.")] = None,
     build: Annotated[list[str] | None, Option(help="FILE.py:NAME. May be repeated.")] = None,
-    beam: Beam = 5,
+    beam: Beam = None,
     device: Device = "auto",
     as_json: Json = False,
+    src: Annotated[str | None, Option(help="Default: the models' source language.")] = None,
+    tgt: Annotated[str | None, Option(help="Default: the models' target language.")] = None,
 ) -> None:
     """Put runs in one table and one plot, with the mean and spread over seeds."""
     builds = [function_named(where) for where in build or []]
-    found = compare(runs, data, split=split, beam=beam, build=builds, device=device)
+    pairs = (
+        _to_score(data, ModelFolder(runs[0]).description(*Translator._kind).text, src, tgt)
+        if data
+        else None
+    )
+    found = compare(runs, pairs, split=split, beam=beam, build=builds, device=device)
     print(json.dumps(found.groups) if as_json else found)
     if out:
         save_figure(found.plot(), out)
@@ -194,9 +218,13 @@ def _inspect(
     valid: Split = None,
     test: Split = None,
     as_json: Json = False,
+    src_lang: Language = None,
+    tgt_lang: Language = None,
 ) -> None:
     """Report a corpus's pairs, lengths, dropped lines, duplicates and overlap."""
-    corpus = load_corpus(data, src, tgt, valid=valid, test=test)
+    corpus = load_corpus(
+        data, src, tgt, valid=valid, test=test, src_lang=src_lang, tgt_lang=tgt_lang
+    )
     print(json.dumps(inspect_corpus(corpus)) if as_json else format_report(corpus))
 
 # %% ../../nbs/appendix/cli/commands.ipynb #3e18dac4
@@ -210,7 +238,7 @@ def _attention(
     ] = "cross",
     layer: Annotated[int, Option(help="Counted from 0; -1 is the last.")] = -1,
     head: Annotated[int | None, Option(help="Counted from 0. Default: all.")] = None,
-    beam: Beam = 5,
+    beam: Beam = None,
     build: Build = None,
 ) -> None:
     """Print a sentence's translation, and draw where the model looked."""
@@ -273,15 +301,48 @@ def _grade(
         print(table, end="")
 
 # %% ../../nbs/appendix/cli/commands.ipynb #43e91ab1
+_LESS_MEMORY = {
+    "train": "Lower --batch-tokens, and raise --accumulate to match.",
+    "generate": "Shorten the prompt, or lower --max-tokens.",
+    "export": "Lower --average, or close other programs.",
+    "inspect": "Give a part of the corpus as --data.",
+    **dict.fromkeys(
+        ["translate", "evaluate", "compare", "attention"], "Lower --beam, or use shorter texts."
+    ),
+}
+
+
+def _place_of(error: OSError) -> str:
+    if error.filename:
+        return str(error.filename)
+    try:
+        os.write(sys.stdout.fileno(), b"")
+        sys.stdout.flush()
+    except io.UnsupportedOperation:
+        pass
+    except OSError:
+        _silence(sys.stdout)
+        return "standard output"
+    return f"a file or a stream of the command run in {Path.cwd()}"
+
+
 def _run(arguments: list[str]) -> tuple[int, str]:
     """Run a command, and return its exit status with a last message."""
     # News for all goes once into each machine's log.
     first_here = os.environ.get("LOCAL_RANK", "0") == "0"
     try:
+        for argument in arguments:  # a file's name need not be text
+            if re.search("[\ud800-\udfff]", argument) and not os.path.exists(
+                argument.rpartition("=")[2]
+            ):
+                raise InputError(
+                    f"The argument {argument!a} is not UTF-8. Set the terminal to UTF-8, and type it again."
+                )
         with (command := typer.main.get_command(app)).make_context(
             "annotated-transformer", arguments
         ) as context:
             command.invoke(context)
+        sys.stdout.flush()
     except typer.Exit as done:
         return done.exit_code, ""
     except Interrupted as stop:
@@ -298,12 +359,11 @@ def _run(arguments: list[str]) -> tuple[int, str]:
             "out of memory|can't allocate memory", str(error)
         ):
             raise
-        return (
-            1,
-            "Error: out of memory. Lower --batch-tokens (and raise --accumulate), --context or --beam, or train with --reversible.",
-        )
-    except (InputError, OSError) as error:
+        return 1, f"Error: out of memory. {_LESS_MEMORY.get(arguments[0], 'Close other programs.')}"
+    except InputError as error:
         return 1, f"Error: {error}"
+    except OSError as error:
+        return 1, f"Error: {_place_of(error)}: {error.strerror or error}."
     except typer.TyperException as error:
         return 2, f"Error: {error.format_message()} See --help."
     return 0, ""
@@ -312,6 +372,8 @@ def _run(arguments: list[str]) -> tuple[int, str]:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    if not on_a_terminal():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     status, message = _run(sys.argv[1:] or ["--help"])
     if message:
         print(" ".join(message.splitlines()), file=_MESSAGES)

@@ -70,7 +70,9 @@ def load_texts(
         texts = Texts(text[:cut], text[cut:])
     return texts._replace(
         **{
-            split: read_running_text(path)
+            split: getattr(load_texts(path), split)
+            if path == "synthetic"
+            else read_running_text(path)
             for split, path in {"valid": valid, "test": test}.items()
             if path is not None
         }

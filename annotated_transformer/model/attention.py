@@ -54,7 +54,10 @@ from .dropout import Dropout
 
 # %% ../../nbs/02_model/03_heads.ipynb #25367ad1
 class MultiHeadedAttention(nn.Module):
-    """`h` attentions side by side, each over its own slice of four learnt projections."""
+    """`h` attentions side by side, each over its own slice of four learnt projections.
+
+    `.attn` holds the weights only inside `with record_attention(model):`, and is None outside.
+    """
 
     def __init__(self, h: int, d_model: int, dropout: float = 0.1) -> None:
         super().__init__()

@@ -22,3 +22,8 @@ class Embeddings(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.table(x) * math.sqrt(self.d_model)  # (batch, length, d_model)
+
+    @property
+    def lut(self) -> nn.Embedding:
+        """The table, under its name in the Harvard editions."""
+        return self.table
