@@ -6,9 +6,11 @@ PIP_INSTALL := -m pip install --quiet --constraint constraints.txt
 CLI := $(BIN)/annotated-transformer
 RUN_NOTEBOOKS := $(BIN)/python tools/run_notebooks.py
 MULTI30K ?= multi30k
+# On Linux, TORCH=cpu saves about 3 GB of CUDA libraries.
+CPU_TORCH ?= https://download.pytorch.org/whl/cpu
 
 .PHONY: demo test test-all lab iwslt classic idea format export wheel outputs docs toy-model bundled-model \
-	bench bench-data bench-bleu bench-recipe bench-quality bench-ladder bench-ablations \
+	bench bench-data bench-start bench-bleu bench-recipe bench-quality bench-ladder bench-ablations \
 	bench-generating bench-blocks bench-translating bench-bundled bench-processes bench-long bench-distant bench-molecules
 
 demo: $(READY)
@@ -17,7 +19,8 @@ demo: $(READY)
 $(READY): settings.ini setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: pass PYTHON=...")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python $(PIP_INSTALL) --editable '.[notebook,torchtext,tensorboard,ctranslate2,pretrained,dev]'
+	$(if $(filter cpu,$(TORCH)),$(BIN)/python $(PIP_INSTALL) --no-deps torch --index-url $(CPU_TORCH))
+	$(BIN)/python $(PIP_INSTALL) --editable '.[notebook,torchtext,tensorboard,ctranslate2,pretrained,parquet,dev]'
 	touch $@
 
 lab: $(READY)
@@ -112,6 +115,9 @@ bench-bundled: $(READY)
 
 bench-data: $(READY)
 	$(BIN)/python benchmarks/scaling.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER, with train and valid files))"
+
+bench-start: $(READY)
+	$(BIN)/python benchmarks/start.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER))"
 
 bench-bleu: .venv-joeynmt/.ready
 	$(BIN)/python benchmarks/bleu.py "$(MULTI30K)" .venv-joeynmt/bin/python

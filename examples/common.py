@@ -17,7 +17,7 @@ from annotated_transformer.runs.processes import Ranks
 # The script and the engine decide these, so `--options` must not seem to.
 NOT_OPTIONS = {
     "minutes", "steps", "epochs", "accumulate", "precision", "optimizer", "weight_decay", "clip",
-    "patience", "validate_every", "save_every", "save_minutes", "keep_checkpoints", "tensorboard",
+    "patience", "validate_every", "save_every", "save_minutes", "keep_checkpoints", "tensorboard", "average",
 }  # fmt: skip
 
 

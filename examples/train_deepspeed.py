@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from datetime import timedelta
 from pathlib import Path
 
 import deepspeed
@@ -18,24 +19,30 @@ from annotated_transformer.runs.trainer import validation_loss
 from annotated_transformer.runs.updates import WithLoss
 
 
+def full_weight(parameter: torch.Tensor) -> torch.Tensor:
+    """Without ZeRO, there is nothing to collect."""
+    whole = safe_get_full_fp32_param(parameter)
+    return (parameter if whole is None else whole).detach().float().cpu().contiguous()
+
+
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--config", type=Path, default=Path(__file__).with_name("deepspeed.json"))
-    parser.add_argument("--zero", type=int, choices=[1, 2], help="instead of the config's stage")
+    parser.add_argument("--zero", type=int, choices=[0, 1, 2], help="instead of the config's stage")
     parser.add_argument("--bf16", action="store_true", help="keep the model itself in bfloat16")
     arguments = parser.parse_args()
     config, checkpoints = (
         json.loads(arguments.config.read_text("utf-8")),
         arguments.out / "deepspeed",
     )
-    if arguments.zero:
+    if arguments.zero is not None:
         config.setdefault("zero_optimization", {})["stage"] = arguments.zero
     if arguments.bf16:
         config["bf16"] = {"enabled": True}
 
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    deepspeed.init_distributed()
+    deepspeed.init_distributed(timeout=timedelta(minutes=2))
     ranks = Ranks(dist.get_rank(), dist.get_world_size())
     job = ranks.from_first(lambda: prepare(arguments))
     module = WithLoss(job.model, job.loss, job.recipe.smoothing)
@@ -62,9 +69,7 @@ def main() -> None:
             notify(f"Step {step}: validation loss {loss:.4f}")
             if loss < state["best"]:
                 # The float32 weights are spread over the ranks, so all must help to collect them.
-                weights = {
-                    n: safe_get_full_fp32_param(p).cpu() for n, p in job.model.named_parameters()
-                }
+                weights = {n: full_weight(p) for n, p in job.model.named_parameters()}
                 if ranks.rank == 0:
                     ModelFolder(arguments.out).write_weights(weights)
             state = {"done": step, "best": min(state["best"], loss)}

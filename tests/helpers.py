@@ -1,6 +1,7 @@
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 from annotated_transformer import Batch, make_model
@@ -8,6 +9,7 @@ from annotated_transformer.runs._run import Checkpoints
 
 ROOT = Path(__file__).parents[1]
 TOY = ROOT / "annotated_transformer" / "stored" / "toy_model"
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 COMMAND = [sys.executable, "-m", "annotated_transformer"]
 SMALL = {
     "preset": "tiny",

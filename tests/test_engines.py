@@ -123,3 +123,8 @@ def test_fabric_trains_a_dilated_language_model_that_generate_opens(example, tmp
     )
     command = [*COMMAND, "generate", "The", "--model", tmp_path / "run", "--max-tokens", "20"]
     assert len(subprocess.check_output(command, text=True)) == 21
+
+
+def test_deepspeed_without_zero(example, tmp_path):
+    losses, errors = example("deepspeed", "run", 6, "--zero", 0)
+    assert "ZeRO 0" in errors and losses[1] < losses[0] and Translator.load(tmp_path / "run")

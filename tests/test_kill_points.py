@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from helpers import COMMAND, SMALL, assert_identical, flags, last_state, write_pairs
+from helpers import COMMAND, SMALL, assert_identical, flags, last_state, posix_only, write_pairs
 from safetensors.torch import load_file
 
 from annotated_transformer import ModelFolder, Translator, load_corpus, train
@@ -59,6 +59,7 @@ def stop_and_resume(unbroken, out, sent, step, delay):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
+@posix_only
 def test_kill(unbroken, tmp_path, seed):
     rng = random.Random(seed)
     step = 0 if seed < 3 else rng.randrange(1, 36)
@@ -69,6 +70,7 @@ def test_kill(unbroken, tmp_path, seed):
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+@posix_only
 def test_a_signal_ends_the_command_with_a_message(unbroken, tmp_path, sent):
     status, errors = stop_and_resume(unbroken, tmp_path, sent, 5, 0)
     assert status == 128 + sent and "--resume" in errors and "Traceback" not in errors

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, SMALL, assert_identical, flags, last_state, write_pairs
+from helpers import COMMAND, SMALL, assert_identical, flags, last_state, posix_only, write_pairs
 
 from annotated_transformer import InputError, ModelFolder, Translator, train
 from annotated_transformer.runs._run import Checkpoints
@@ -107,7 +107,8 @@ def test_a_crash_anywhere_in_the_swap_leaves_one_whole_run(corpus, runs, tmp_pat
         assert not [path for path in moment.iterdir() if path.name in (".incoming", ".replacement")]
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGHUP])
+@posix_only
+@pytest.mark.parametrize("sent", [signal.SIGINT, getattr(signal, "SIGHUP", None)])
 def test_ctrl_c_saves_when_the_log_reader_has_died(corpus, tmp_path, sent):
     write_pairs(tmp_path / "pairs", corpus.train)
     command = [

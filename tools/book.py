@@ -12,6 +12,14 @@ BOOK = ROOT / "nbs"
 ONWARD = "onward"  # the id of a chapter's last cell, which links to its neighbours
 SETUP, COLAB = "setup", "colab"  # the ids of the cells that let a notebook run anywhere
 DOWNLOADS = '= load_pretrained("'  # the code by which we know a notebook that needs a network
+TRAINING_RUNS = {
+    "01_problem",
+    "01_your_own_idea",
+    "06_iwslt",
+    "07_classic_route",
+    "07_counting",
+    "09_translator",
+}
 _CODE_AND_RESULT = re.compile(r"```python\n(.*?)\n```(?:\n\n```text\n(.*?)\n```)?", re.DOTALL)
 
 

@@ -13,20 +13,12 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import nbformat
-from book import downloads, folded, notebooks, read, unfolded
+from book import TRAINING_RUNS, downloads, folded, notebooks, read, unfolded
 from IPython.core.interactiveshell import InteractiveShell
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from traitlets.config import Config
 
-TRAINING_RUNS = {
-    "01_problem",
-    "01_your_own_idea",
-    "06_iwslt",
-    "07_classic_route",
-    "07_counting",
-    "09_translator",
-}
 SETTINGS = {"DATA": str, "MINUTES": float, "STEPS": int, "RUNS": str}
 
 
@@ -74,7 +66,9 @@ def in_kernel(path: Path, save: bool, echo: bool) -> str:
     if save:
         for cell, source in zip(notebook.cells, written, strict=True):
             cell.source = source
-        notebook.metadata = {"kernelspec": notebook.metadata.kernelspec}
+        notebook.metadata = {
+            k: v for k, v in notebook.metadata.items() if k in ("kernelspec", "nbdev")
+        }
         nbformat.write(folded(notebook), path)
     return ""
 

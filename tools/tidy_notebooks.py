@@ -17,6 +17,8 @@ from book import (
     ONWARD,
     ROOT,
     SETUP,
+    TRAINING_RUNS,
+    downloads,
     folded,
     is_chapter,
     pages,
@@ -74,6 +76,8 @@ def write_generated_cells(path: Path, notebook: NotebookNode, order: list[Path])
         notebook.cells.append(onward(path, order))
         for cell in (cell for cell in notebook.cells if cell.id == SETUP):
             cell.execution_count = counts.get(SETUP)
+    if path.stem in TRAINING_RUNS or downloads(path):  # nbdev-test cannot shorten them
+        notebook.metadata["nbdev"] = {"skip_exec": "true"}
     for cell in (cell for cell in notebook.cells if cell.id == "contents"):
         cell.source = contents()
 
