@@ -11,7 +11,7 @@ from common import in_fresh_process, peak_mib, record
 
 from annotated_transformer import load_corpus, train
 
-SIZES = 500_000, 1_000_000, 4_500_000
+SIZES = 1_000_000, 4_500_000
 
 
 def first_step(folder: str) -> None:

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+from collections import Counter
 
 import pytest
 from helpers import SMALL, assert_identical, last_state, write_pairs
@@ -13,6 +14,7 @@ from annotated_transformer.data._packed import Examples, PackedPairs
 from annotated_transformer.data._typography import plain, visible
 from annotated_transformer.data.synthetic import synthetic_pairs
 from annotated_transformer.data.tokenizers import BpeTokenizer
+from annotated_transformer.tasks._translation import _target_counts
 
 TEXT = st.text(st.sampled_from("aß€😀 "), max_size=4)
 
@@ -49,6 +51,12 @@ def test_the_tokenizer_learns_from_a_sample(corpus, monkeypatch):
         BpeTokenizer, "learn", lambda texts, size: seen.append(texts) or learn(texts, size)
     )
     assert len(make_job(corpus, steps=1, **SMALL).train.examples) == 60 and len(seen[0]["de"]) == 10
+
+
+def test_the_counts_are_those_of_the_targets():
+    rows = [([5, 2], [1, *[4 + n % 3] * (n % 4), 2]) for n in range(10_003)]
+    expected = Counter(token for _, target in rows for token in target[1:])
+    assert _target_counts(Examples(rows, 8), 8).tolist() == [expected[i] for i in range(8)]
 
 
 @given(st.text(st.sampled_from("aÄɏ ,.?\"'`´\u00ad«"), max_size=12))

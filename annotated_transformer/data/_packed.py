@@ -33,6 +33,9 @@ class PackedPairs(MutableSequence[Pair]):
             return [self[i] for i in range(len(self))[index]]
         return tuple(self._rows[index].decode().split("\0"))
 
+    def __iter__(self) -> Iterator[Any]:
+        return (tuple(row.decode().split("\0")) for row in self._rows)
+
     def __setitem__(self, index: Any, value: Any) -> None:
         rows: Any = self._rows
         rows[index] = list(map(_pack, value)) if isinstance(index, slice) else _pack(value)
@@ -71,7 +74,7 @@ def drained(items: MutableSequence[T]) -> Iterator[T]:
         yield item
 
 
-def blocks(items: Iterable[T], size: int = 5000) -> Iterator[list[T]]:
+def blocks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     rest = iter(items)
     return iter(lambda: list(islice(rest, size)), [])
 
@@ -89,7 +92,7 @@ class Examples(Sequence[tuple[list[int], list[int]]]):
         return len(self.ends) // 2
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(place := range(len(self))[index], range):
+        if isinstance(place := range(len(self.ends) // 2)[index], range):
             return [self[i] for i in place]
         start, middle, end = self.ends[2 * place : 2 * place + 3]
         return self.tokens[start:middle].tolist(), self.tokens[middle:end].tolist()

@@ -26,7 +26,9 @@ from ..errors import InputError, notify
 def normalise(text: str, *, lowercase: bool = False) -> str:
     """NFC, with each run of whitespace as one space and no byte-order marks."""
     text = text.replace("\ufeff", "")
-    return " ".join(unicodedata.normalize("NFC", text.lower() if lowercase else text).split())
+    text = unicodedata.normalize("NFC", text.lower() if lowercase else text)
+    single = text.isprintable() and "  " not in text  # the only printable whitespace is the space
+    return text.strip() if single else " ".join(text.split())
 
 # %% ../../nbs/appendix/data/text.ipynb #676cf53e
 MAX_LINE_CHARACTERS = 1_000_000

@@ -133,7 +133,7 @@ class WordTokenizer(_ListedTokenizer):
 
 # %% ../../nbs/05_translation/02_tokenizers.ipynb #5a85332a
 # sentencepiece writes a space as U+2581, so a real U+2581 travels as a Unicode noncharacter.
-_HIDE, _RESTORE = str.maketrans("\u2581", "\ufdd0"), str.maketrans("\ufdd0", "\u2581")
+_RESTORE = str.maketrans("\ufdd0", "\u2581")
 
 
 class BpeTokenizer(Tokenizer):
@@ -151,7 +151,7 @@ class BpeTokenizer(Tokenizer):
     def learn(cls, texts: Mapping[str, Sequence[str]], size: int) -> Self:
         # sentencepiece passes over a line with U+2585, its own sign for the unknown.
         lines = [
-            line.translate(_HIDE).replace("\u2585", " ")
+            line.replace("\u2581", "\ufdd0").replace("\u2585", " ")
             for group in texts.values()
             for line in group
         ]
@@ -169,7 +169,7 @@ class BpeTokenizer(Tokenizer):
         return cls(saved.getvalue())
 
     def encode(self, texts: Sequence[str], language: str) -> list[list[int]]:
-        return self._processor.encode([text.translate(_HIDE) for text in texts])
+        return self._processor.encode([text.replace("\u2581", "\ufdd0") for text in texts])
 
     def decode(self, ids: Sequence[int]) -> str:
         return (

@@ -26,7 +26,13 @@ from ..data._variation import hurried
 from ..data._verbatim import are_common, are_copied, with_stand_ins
 from ..data.batching import Example, TokenBatches, encode_pairs
 from ..data.corpus import Corpus, load_corpus
-from ..data.tokenizers import UNKNOWN, BpeTokenizer, Tokenizer, tokenizer_class
+from annotated_transformer.data.tokenizers import (
+    START,
+    UNKNOWN,
+    BpeTokenizer,
+    Tokenizer,
+    tokenizer_class,
+)
 from ..errors import InputError, notify
 from ..runs._options import Build, Options
 from ..runs.model_folder import ModelFolder
@@ -153,8 +159,17 @@ def _length_ratio(examples: Examples) -> float:
 
 
 def _target_counts(examples: Examples, vocab: int) -> torch.Tensor:
-    each = (np.concatenate([target[1:] for _, target in block]) for block in blocks(examples))
-    return torch.as_tensor(sum(np.bincount(tokens, minlength=vocab) for tokens in each))
+    tokens, ends, counts = (
+        np.asarray(examples.tokens),
+        np.asarray(examples.ends),
+        np.zeros(vocab, int),
+    )
+    for first in range(0, len(ends) - 1, 20_000):  # sources and targets alternate
+        part = ends[first : first + 20_001]
+        in_target = np.repeat(np.arange(len(part) - 1) % 2 == 1, np.diff(part))
+        counts += np.bincount(tokens[part[0] : part[-1]][in_target], minlength=vocab)
+    counts[START] -= len(examples)
+    return torch.as_tensor(counts)
 
 
 def _start_from_word_counts(model: Any, counts: torch.Tensor) -> None:
