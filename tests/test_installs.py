@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from configparser import ConfigParser
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -38,24 +39,21 @@ def test_no_pinned_package_rules_a_promised_python_out(python):
 @pytest.mark.slow
 @pytest.mark.parametrize("python", [f"{OLDEST}.0", f"{NEWEST}.0"])
 def test_the_pins_resolve_to_wheels(python):
+    (settings := ConfigParser(default_section="none")).read(ROOT / "settings.ini")
     extras = re.search(r"editable '\.\[(.*?)\]", (ROOT / "Makefile").read_text())[1].split(",")
+    wanted = " ".join([settings["DEFAULT"]["requirements"], *map(settings["extras"].get, extras)])
     command = [
         Path(sys.executable).with_name("uv"),
         "pip",
         "compile",
-        "setup.py",
-        "--constraints",
-        "constraints.txt",
+        "-",
         "--python",
         sys.executable,
-        "--python-version",
-        python,
-        "--only-binary",
-        ":all:",
-        "--quiet",
     ]
+    options = f"--constraints constraints.txt --python-version {python} --only-binary :all: --quiet"
     done = subprocess.run(
-        [*command, *(f"--extra={extra}" for extra in extras)],
+        [*command, *options.split()],
+        input="\n".join(wanted.split()),
         cwd=ROOT,
         capture_output=True,
         text=True,

@@ -52,7 +52,7 @@ def usual(tmp_path, corpus):
 def test_no_number_gives_a_traceback(usual, name):
     endless = {"steps", "max_tokens"}  # a large budget only takes long
     for option in COMMANDS[name].params:
-        if re.match("int|float", option.type.name) and option.name not in endless:
+        if option.type_descriptor.annotation in (int, float) and option.name not in endless:
             for value in "-1", "1000", "3000000000", "9" * 18, "9" * 30, "1e308", "1e-320", "nan":
                 if not (value == "1000" and option.name in ("beam", "n_best", "d_model")):
                     status, message = run(name, *usual[name], option.opts[0], value)
