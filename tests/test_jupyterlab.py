@@ -164,7 +164,7 @@ def test_a_student_works_through_a_lab(browser_page, lab):
     )
     expect(hints.first).to_have_text("Hint 1", use_inner_text=True)
     hints.first.locator("summary").first.click()
-    expect(hints.first).to_have_text(re.compile(r"nothing else.\s+Hint 2\s*$"), use_inner_text=True)
+    expect(hints.first).to_have_text(re.compile(r"all True.\s+Hint 2\s*$"), use_inner_text=True)
 
     def answer(body):
         editor = notebook.locator(".jp-CodeCell .cm-content", has_text="def subsequent_mask")
