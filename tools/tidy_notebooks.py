@@ -76,6 +76,9 @@ def write_generated_cells(path: Path, notebook: NotebookNode, order: list[Path])
         notebook.cells.append(onward(path, order))
         for cell in (cell for cell in notebook.cells if cell.id == SETUP):
             cell.execution_count = counts.get(SETUP)
+    elif path == BOOK / "appendix" / "translation" / "export.ipynb":  # it needs an extra
+        notebook.cells = [cell for cell in notebook.cells if cell.id not in (SETUP, COLAB)]
+        notebook.cells[1:1] = setup_cells(path, notebook, address())
     if path.stem in TRAINING_RUNS or downloads(path):  # nbdev-test cannot shorten them
         notebook.metadata["nbdev"] = {"skip_exec": "true"}
     for cell in (cell for cell in notebook.cells if cell.id == "contents"):
