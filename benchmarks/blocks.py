@@ -15,8 +15,9 @@ from multiprocessing import get_context
 import torch
 from common import ROOT, chapter, median_seconds, record
 
-from annotated_transformer._book import processor
-from annotated_transformer.pretrained.llama import GroupedQueryAttention, MixtureOfExperts, SwiGLU
+from annotated_transformer.book.helpers import processor
+from annotated_transformer.model.modern import SwiGLU
+from annotated_transformer.pretrained.llama import GroupedQueryAttention, MixtureOfExperts
 
 FINISHED, SEEDS = ROOT / "runs" / "blocks", (0, 1)
 book = chapter("06_gpt/03_better", TEXT=sys.argv[1])

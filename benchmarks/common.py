@@ -16,7 +16,7 @@ import nbformat
 import torch
 
 from annotated_transformer import Corpus, ModelFolder, evaluate, train
-from annotated_transformer.runs.devices import pick_precision
+from annotated_transformer.training.devices import pick_precision
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "annotated_transformer" / "stored" / "results"

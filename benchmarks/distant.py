@@ -10,7 +10,7 @@ from common import record
 from torch import Tensor, nn
 
 from annotated_transformer import Variant, make_model
-from annotated_transformer.runs.choices import Recipe
+from annotated_transformer.runs.options import Recipe
 from annotated_transformer.runs.updates import make_optimizers
 
 LENGTH, VALUES, WIDTH, ROWS, STEPS, SEEDS = 1024, 8, 64, 2, 400, 2

@@ -14,14 +14,14 @@ from annotated_transformer import Batch, Translator, language_loss, load_corpus,
 from annotated_transformer.decoding.cache import KeyValueCache
 from annotated_transformer.decoding.sampling import Sampler
 from annotated_transformer.fast import cache, products, rule, search
-from annotated_transformer.language.choices import LanguageArchitecture
 from annotated_transformer.language.generate import sampled_tokens
-from annotated_transformer.pretrained._configs import Gpt2Config
+from annotated_transformer.language.settings import LanguageArchitecture
+from annotated_transformer.pretrained.configs import Gpt2Config
 from annotated_transformer.pretrained.gpt2 import make_gpt2
 from annotated_transformer.runs import updates
-from annotated_transformer.runs.choices import Recipe
-from annotated_transformer.runs.devices import pick_precision
+from annotated_transformer.runs.options import Recipe
 from annotated_transformer.runs.updates import Updater
+from annotated_transformer.training.devices import pick_precision
 
 ROUNDS = 5
 

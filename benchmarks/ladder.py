@@ -15,7 +15,7 @@ import torch
 from common import ROOT, iwslt_chapter, record
 
 from annotated_transformer import evaluate, train
-from annotated_transformer._book import processor
+from annotated_transformer.book.helpers import processor
 
 FINISHED = ROOT / "runs" / "ladder"
 

@@ -12,8 +12,8 @@ from common import in_fresh_process, peak_mib, record
 
 from annotated_transformer import Batch
 from annotated_transformer.runs.updates import Updater
-from annotated_transformer.translation.choices import TranslationOptions, preset
 from annotated_transformer.translation.loss import translation_loss
+from annotated_transformer.translation.settings import TranslationOptions, preset
 
 VOCAB, TARGET, PEER = 64, 128, "reformer-pytorch"
 LENGTHS = [2**n for n in range(10, 17)]

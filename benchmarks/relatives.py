@@ -8,7 +8,7 @@ from common import median_seconds, record
 from PIL import Image
 
 from annotated_transformer import load_pretrained
-from annotated_transformer._book import STORED
+from annotated_transformer.book.helpers import STORED
 from annotated_transformer.data.synthetic import synthetic_pairs
 
 TEXTS = [english for _, english in synthetic_pairs(256)]

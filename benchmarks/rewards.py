@@ -4,7 +4,7 @@ import time
 
 from common import chapter, record
 
-from annotated_transformer._book import processor
+from annotated_transformer.book.helpers import processor
 
 book = chapter("06_gpt/13_preferences")
 WRITERS = {"more of the same text": book.somebodys_answer, "right answers only": book.right_answer}

@@ -69,7 +69,7 @@ def main(data: str) -> None:
     import torch
     from common import LATEST, ROOT, check_out, record
 
-    from annotated_transformer.runs.devices import pick_precision
+    from annotated_transformer.training.devices import pick_precision
 
     with tempfile.TemporaryDirectory() as release:
         check_out(LATEST, release)

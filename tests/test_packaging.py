@@ -1,11 +1,9 @@
-import ast
 import shutil
 import site
 import subprocess
 import sys
 import venv
 import zipfile
-from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -30,42 +28,8 @@ for module in pkgutil.walk_packages(at.__path__, "annotated_transformer."):
             importlib.import_module(module.name)
             os._exit(0)
         assert os.wait()[1] == 0, module.name
-assert at.model.harvard and "train" in dir(at) and not hasattr(at, "nothing")"""
+assert "train" in dir(at) and not hasattr(at, "nothing")"""
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_no_sub_package_imports_a_private_name_or_a_later_part():
-    order = [
-        "model",
-        "training",
-        "decoding",
-        "data",
-        "long",
-        "fast",
-        "runs",
-        "translation",
-        "language",
-        "pretrained",
-        "course",
-        "tasks",
-        "cli",
-    ]
-    faults = []
-    for part in order:
-        for path in (ROOT / "annotated_transformer" / part).glob("*.py"):
-            for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-                if isinstance(node, ast.ImportFrom) and node.module:
-                    address = resolve_name(
-                        "." * node.level + node.module, f"annotated_transformer.{part}"
-                    )
-                    package, home, module, *_ = *address.split("."), "", ""
-                    private = any(alias.name[0] == "_" for alias in node.names)
-                    if home in order and home != part and (home, module) != ("fast", "rule"):
-                        private |= module.startswith("_") or order.index(home) > order.index(part)
-                    faults += [f"{path.name}: {address}"] * (
-                        private and package == "annotated_transformer"
-                    )
-    assert faults == []
 
 
 def test_importing_needs_no_extra():

@@ -1,8 +1,6 @@
 """Build docs/ and README.md from the notebooks, or with --check compare them with a fresh build."""
 
-import json
 import os
-import posixpath
 import re
 import shutil
 import subprocess
@@ -48,23 +46,6 @@ def install_tools() -> None:
         )
 
 
-REDIRECT = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><title>Moved</title>
-<link rel="canonical" href="{0}">
-<script>location.replace("{0}" + location.search + location.hash)</script>
-<noscript><meta http-equiv="refresh" content="0; url={0}"></noscript>
-<p>This page has <a href="{0}">moved</a>.</p></html>
-"""
-
-
-def write_redirects(docs: Path) -> None:
-    """A small page at each address that a release had and the book no longer uses."""
-    for old, new in json.loads((ROOT / "tools" / "redirects.json").read_text("utf-8")).items():
-        (docs / old).parent.mkdir(parents=True, exist_ok=True)
-        with (docs / old).open("x", encoding="utf-8") as page:
-            page.write(REDIRECT.format(posixpath.relpath(new, posixpath.dirname(old))))
-
-
 def build(copy: Path) -> None:
     for name in "nbs", "annotated_transformer":
         left_out = shutil.ignore_patterns(".*", "__pycache__", "_my_labs", "appendix")
@@ -100,7 +81,6 @@ def build(copy: Path) -> None:
     write_labs(docs / "labs" / "blank")
     for page in docs.rglob("*.html"):
         finish(page, docs)
-    write_redirects(docs)
     mend_search(docs / "search.json")
     readme = (copy / "README.md").read_text("utf-8").partition("## Contents")[0]
     readme += "[The contents](index.ipynb) list every chapter.\n"

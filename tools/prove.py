@@ -25,7 +25,7 @@ PLAIN = [  # besides every part of a model
 
 def fingerprints() -> dict[str, str]:
     found = {name: pkgutil.resolve_name(f"{package.__name__}.{name}") for name in PLAIN}
-    for part in "model", "training", "long", "fast", "language", "pretrained":
+    for part in "model", "training", "long", "fast", "decoding", "language", "pretrained":
         for module in pkgutil.iter_modules([str(Path(package.__file__).with_name(part))]):
             module = import_module(f"{package.__name__}.{part}.{module.name}")
             for name, item in vars(module).items():
@@ -38,6 +38,8 @@ def fingerprints() -> dict[str, str]:
 if __name__ == "__main__":
     today = fingerprints()
     rule._proved = lambda: set(today.values())  # on trial, in this process alone
-    if pytest.main(["--quiet", str(Path(__file__).parents[1] / "tests" / "test_fast.py")]):
+    if pytest.main(
+        ["--quiet", str(Path(__file__).parents[1] / "tests" / "model" / "test_fast.py")]
+    ):
         sys.exit("A copy no longer gives what the plain code gives, so it stays out of use.")
     rule.PROVED.write_text(json.dumps(today, indent=1) + "\n", "utf-8")

@@ -22,11 +22,8 @@ import typer
 from typer import Argument, Option
 
 import annotated_transformer as library
-from .._files import write_atomically
-from .._plots import save_figure
-from .._progress import on_a_terminal
-from ._course import grade_command, labs_command
-from annotated_transformer.cli._options import (
+from .course import grade_command, labs_command
+from annotated_transformer.cli.options import (
     Adapter,
     Beam,
     Build,
@@ -45,11 +42,14 @@ from annotated_transformer.cli._options import (
     loaded,
     ours_or_pretrained,
 )
-from ._training import train_command
-from ._translating import translate_command
+from .training import train_command
+from .translating import translate_command
 from ..data.columns import numbers
 from ..data.text import is_text, line_blocks
 from ..errors import MESSAGES, InputError, RelayedError, notify, silence
+from ..files import write_atomically
+from ..plots import save_figure
+from ..progress import on_a_terminal
 
 # %% ../../nbs/appendix/cli/commands.ipynb #71513ab5
 app = typer.Typer(
@@ -67,7 +67,7 @@ def _demo(
     device: Device = "auto",
 ) -> None:
     """Train on the built-in synthetic corpus for about a minute, and show the result."""
-    from annotated_transformer.tasks.demo import demo
+    from annotated_transformer.runs.demo import demo
 
     demo(out, steps, device=device)
 

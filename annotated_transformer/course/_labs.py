@@ -13,8 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from .._book import STORED
-from .._files import write_atomically
+from ..book.helpers import STORED
 from ._blanks import handout
 from ._checking import caveat
 from annotated_transformer.course._notebooks import (
@@ -26,6 +25,7 @@ from annotated_transformer.course._notebooks import (
 )
 from ._steps import STEPS
 from ..errors import InputError, notify
+from ..files import write_atomically
 
 # %% ../../nbs/appendix/course/labs.ipynb #d5162378
 BLANKS = STORED / "labs"

@@ -14,12 +14,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ._records import as_record, record_pair
-from ._sources import Pairs, read_splits, split_named
 from .columns import numbers
 from .downloads import NAMED_CORPORA, download
 from .languages import language_code
 from .packed import collected, drained
+from .records import as_record, record_pair
+from .sources import Pairs, read_splits, split_named
 from .synthetic import synthetic_pairs
 from .text import Pair, normalise
 from ..errors import InputError, notify

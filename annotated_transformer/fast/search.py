@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from annotated_transformer.decoding.beam_search import Hypothesis, penalty
-from annotated_transformer.fast.cache import cache_for
+from annotated_transformer.decoding.cache_check import cache_for
 from annotated_transformer.fast.products import fast_products
 from annotated_transformer.fast.rule import may_stand_in
 from annotated_transformer.model.masks import subsequent_mask

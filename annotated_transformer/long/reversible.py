@@ -14,10 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from .._random import random_state, set_random_state
 from ..errors import InputError
 from ..model.layers import Cache, PositionwiseFeedForward, call_attention
 from ..model.masks import Mask
+from ..training.devices import random_state, set_random_state
 
 # %% ../../nbs/08_scaling/06_reversible.ipynb #9cb29cb0
 Branch = Callable[[Tensor, Any], Tensor]  # a stream and the encoder's memory -> what to add

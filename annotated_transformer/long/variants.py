@@ -42,7 +42,7 @@ class Variant(Settings):
 
     def apply(self, model: Model) -> Model:
         """Swap the parts of a plain model in place, keeping the weights that still fit."""
-        from annotated_transformer.long._swapping import swap_parts  # `--help` needs no torch
+        from annotated_transformer.long.swapping import swap_parts  # `--help` needs no torch
 
         if not self.is_plain:
             swap_parts(model, Variant.pick(vars(self)))

@@ -34,11 +34,6 @@ def attention(
         weights = dropout(weights)
     return weights @ value, weights
 
-# %% ../../nbs/02_model/02_attention.ipynb #c636efe9
-from annotated_transformer._released import old_names
-
-__getattr__ = old_names("model.attention")
-
 # %% ../../nbs/02_model/03_heads.ipynb #043b100f
 from .. import _guard as guard
 from ..fast.rule import has_fast_copy

@@ -12,9 +12,9 @@ from ..model.attention import MultiHeadedAttention
 from ..model.layers import Encoder, EncoderLayer, LayerNorm
 from ..model.masks import Mask
 from ..model.transformer import Generator
-from ._configs import BertConfig
-from ._weights import Names, Weights, renamed
+from .configs import BertConfig
 from .gpt2 import GeluFeedForward, LearntPositions
+from .weights import Names, Weights, renamed
 
 # %% ../../nbs/07_relatives/01_bert.ipynb #42940b3b
 class EncoderOnly(nn.Module):

@@ -11,10 +11,10 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..language.model import DecoderOnly, make_language_model
+from ..model.decoder_only import DecoderOnly, make_language_model
 from ..model.layers import PositionwiseFeedForward
-from ._configs import Gpt2Config
-from ._weights import Weights, renamed
+from .configs import Gpt2Config
+from .weights import Weights, renamed
 
 # %% ../../nbs/06_gpt/07_gpt2.ipynb #c96fe6fc
 class LearntPositions(nn.Module):

@@ -14,9 +14,10 @@ import torch
 
 from ..errors import InputError
 from ..fast.products import use_products
-from ..model.state import NoDrawing, check_finite
-from . import _adapters, gpt2, llama, sentences, t5, vit, whisper
-from annotated_transformer.pretrained._configs import (
+from ..language import adapters as _adapters
+from . import gpt2, llama, sentences, t5, vit, whisper
+from .audio import Transcriber
+from annotated_transformer.pretrained.configs import (
     BertConfig,
     DistilBertConfig,
     Gpt2Config,
@@ -25,15 +26,15 @@ from annotated_transformer.pretrained._configs import (
     VitConfig,
     WhisperConfig,
 )
-from ._files import fetched, is_pretrained, read_json, read_weights  # noqa: F401
-from ._listening import Transcriber
-from ._readers import MaskedLanguageModel, text_encoder  # noqa: F401
-from ._seeing import PictureClassifier
-from ._text import language_model
-from ._text_to_text import TextToText
-from ._weights import fill
-from ..runs.choices import MAX_PARAMETERS
-from ..runs.devices import pick_device
+from .encoders import MaskedLanguageModel, text_encoder  # noqa: F401
+from .files import fetched, is_pretrained, read_json, read_weights  # noqa: F401
+from .images import PictureClassifier
+from .text import language_model
+from .text_to_text import TextToText
+from .weights import fill
+from ..storage.architecture import MAX_PARAMETERS
+from ..storage.state import NoDrawing, check_finite
+from ..training.devices import pick_device
 
 _all_ = ["is_pretrained", "MaskedLanguageModel"]
 

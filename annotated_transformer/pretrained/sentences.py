@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ..model.transformer import Generator
-from ._configs import BertConfig
-from ._weights import Weights
 from .bert import EncoderOnly, bert_weights, make_bert
+from .configs import BertConfig
+from .weights import Weights
 
 # %% ../../nbs/07_relatives/02_bert_at_work.ipynb #f68762e9
 def pool(hidden: Tensor, real: Tensor, mode: str = "mean") -> Tensor:

@@ -24,10 +24,10 @@ from annotated_transformer.model.layers import (
     PositionwiseFeedForward,
 )
 from ..model.masks import Mask, allowed_pairs, subsequent_mask
+from ..model.modern import RMSNorm, SwiGLU
 from ..model.transformer import EncoderDecoder, Generator
-from ._configs import T5Config
-from ._weights import Weights, renamed
-from .llama import RMSNorm, SwiGLU
+from .configs import T5Config
+from .weights import Weights, renamed
 
 # %% ../../nbs/07_relatives/03_t5.ipynb #e1d2474b
 def bucket(distance: Tensor, both_ways: bool, count: int = 32, far: int = 128) -> Tensor:

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from ..model.attention import MultiHeadedAttention
 from ..model.layers import Encoder, EncoderLayer
 from ..model.transformer import Generator
-from ._configs import VitConfig
-from ._weights import Weights, renamed
 from .bert import EncoderOnly
+from .configs import VitConfig
 from .gpt2 import GeluFeedForward, LearntPositions
+from .weights import Weights, renamed
 
 # %% ../../nbs/07_relatives/05_vit.ipynb #1cb1bbe9
 def patches(pixels: Tensor, size: int) -> Tensor:

@@ -18,9 +18,9 @@ from ..decoding.cache import KeyValueCache
 from ..model.attention import MultiHeadedAttention
 from ..model.layers import Decoder, DecoderLayer, Encoder, EncoderLayer
 from ..model.transformer import EncoderDecoder, Generator
-from ._configs import WhisperConfig
-from ._weights import Weights, renamed
+from .configs import WhisperConfig
 from .gpt2 import GeluFeedForward, LearntPositions
+from .weights import Weights, renamed
 
 # %% ../../nbs/07_relatives/04_whisper.ipynb #87d9ccb4
 RATE, FRAME, HOP = 16_000, 400, 160  # samples in a second, in a frame, and from frame to frame

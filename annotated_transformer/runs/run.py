@@ -18,15 +18,15 @@ from typing import Any
 import filelock
 from torch import Tensor, nn
 
-from annotated_transformer._files import write_atomically
-from annotated_transformer._plots import figure, save_figure
-from annotated_transformer.decoding.averaging import average
 from annotated_transformer.errors import InputError, notify
-from annotated_transformer.model.state import sample_of, set_weights, weights_of
-from annotated_transformer.runs import model_folder as files
-from annotated_transformer.runs.model_folder import CONFIG, WEIGHTS, Description, ModelFolder
+from annotated_transformer.files import write_atomically
+from annotated_transformer.plots import figure, save_figure
 from annotated_transformer.runs.processes import Ranks
 from annotated_transformer.runs.updates import Checkpoint, Updater
+from annotated_transformer.storage import folder as files
+from annotated_transformer.storage.folder import CONFIG, WEIGHTS, Description, ModelFolder
+from annotated_transformer.storage.state import sample_of, set_weights, weights_of
+from annotated_transformer.training.epoch import average
 
 # %% ../../nbs/appendix/runs/run.ipynb #d9e05f31
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -21,16 +21,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from .._progress import ProgressBar
 from ..errors import InputError, notify
 from ..fast.products import fast_products
-from ..model.state import set_weights, weights_of
 from ..model.transformer import evaluating
-from .choices import Recipe
-from .devices import computing_in
+from ..progress import ProgressBar
+from .options import Recipe
 from .processes import Ranks
 from .run import Run
 from .updates import WHAT_TO_CHECK, Loss, Updater
+from ..storage.state import set_weights, weights_of
+from ..training.devices import computing_in
 
 # %% ../../nbs/appendix/runs/trainer.ipynb #d6687707
 class Batches(Protocol):

@@ -17,14 +17,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from .._random import random_state, set_random_state
 from ..errors import InputError, notify
 from ..fast.products import fast_products
 from ..fast.rule import edited
-from ..model.state import set_weights, weights_of
-from .choices import Recipe
-from .devices import computing_in, pick_precision
+from .options import Recipe
 from .processes import Ranks
+from ..storage.state import set_weights, weights_of
+from annotated_transformer.training.devices import (
+    computing_in,
+    pick_precision,
+    random_state,
+    set_random_state,
+)
 from ..training.muon import Muon, split_parameters
 
 # %% ../../nbs/appendix/runs/updates.ipynb #17e4c5cf

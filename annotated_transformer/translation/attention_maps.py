@@ -15,8 +15,6 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from .._plots import figure, heatmap
-from .._replay import MOST_TOKENS, Replay, check_length
 from ..data.text import normalise
 from ..data.tokenizers import END, START
 from ..errors import InputError, notify
@@ -24,7 +22,9 @@ from ..model.attention import record_attention
 from ..model.masks import subsequent_mask
 from ..model.parts import unwrapped
 from ..model.transformer import evaluating
-from ._lines import edges, masked_sentences
+from ..plots import figure, heatmap
+from .lines import edges, masked_sentences
+from .replay import MOST_TOKENS, Replay, check_length
 from .translator import Translator
 
 if TYPE_CHECKING:

@@ -14,16 +14,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._files import all_or_nothing
 from ..data.tokenizers import END, PAD, START, UNKNOWN
 from ..errors import InputError, notify
 from ..fast.rule import edited
+from ..files import all_or_nothing
 from ..model.parts import unwrapped
 from ..model.positions import sinusoids
-from ..runs.choices import Build
-from ..runs.model_folder import ModelFolder, write_card
 from ..runs.run import Checkpoints
-from ..runs.saving import Saveable
+from ..storage.architecture import Build
+from ..storage.folder import ModelFolder, write_card
+from ..storage.saving import Saveable
 from .translator import Translator
 
 # %% ../../nbs/appendix/translation/export.ipynb #7714fd25

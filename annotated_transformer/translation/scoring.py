@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import regex
 
-from .._progress import ProgressBar
 from ..data.corpus import Corpus
 from ..data.languages import CHINESE, language_code
 from ..data.text import Pair
 from ..errors import InputError, notify
+from ..progress import ProgressBar
 from .translator import Translator
 
 # %% ../../nbs/appendix/translation/scoring.ipynb #08e00b67

@@ -1,0 +1,76 @@
+"""Recordings and pictures, as people save them."""
+
+import math
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from PIL import Image
+from relatives import PICTURE
+
+from annotated_transformer import InputError
+from annotated_transformer.pretrained.media import read_picture, read_sound
+
+
+def tone(rate, seconds=1.0):
+    return 0.5 * np.sin(2 * math.pi * 440 * np.arange(round(rate * seconds)) / rate)
+
+
+@pytest.mark.parametrize(
+    "name, rate, shares, subtype, tolerance",
+    [
+        ("clean.wav", 16_000, [1], "PCM_16", 1e-3),
+        ("CD.WAV", 44_100, [1, 1], "PCM_16", 1e-3),
+        ("one side louder.flac", 48_000, [1.5, 0.5], "PCM_24", 1e-3),
+        ("phöne.wav", 8_000, [1], "PCM_U8", 0.02),
+        ("studio.wav", 96_000, [1] * 6, "FLOAT", 1e-3),
+        ("memo.ogg", 44_100, [1, 1], "VORBIS", 0.05),
+        ("memo.mp3", 44_100, [1, 1], "MPEG_LAYER_III", 0.05),
+    ],
+)
+def test_a_recording_gives_the_same_samples(tmp_path, name, rate, shares, subtype, tolerance):
+    soundfile.write(tmp_path / name, np.outer(tone(rate), shares), rate, subtype)
+    found, expected = read_sound(tmp_path / name, 16_000, 30), torch.tensor(tone(16_000))
+    assert len(found) == 16_000 and (found - expected)[500:-500].abs().max() < tolerance
+
+
+def test_sound_past_the_limit_is_refused_with_that_reason(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", tone(44_100, 30), 44_100)
+    assert len(read_sound(path, 16_000, 30)) == 480_000
+    soundfile.write(path, tone(44_100, 30.01), 44_100)
+    with pytest.raises(InputError, match="30.01 seconds, and the model hears 30 seconds"):
+        read_sound(path, 16_000, 30)
+
+
+def test_a_picture_gives_the_same_pixels(tmp_path):
+    clean = Image.open(PICTURE).crop((0, 0, 60, 40))
+    (note := Image.Exif())[274] = 6  # "turn me clockwise"
+    clean.convert("RGBA").save(tmp_path / "alpha.png")
+    clean.rotate(90, expand=True).save(
+        tmp_path / "phone.JPG", exif=note, quality=100, subsampling=0
+    )
+    clean.convert("CMYK").save(tmp_path / "print.tiff")
+    clean.save(tmp_path / "misnamed.jpg", "WEBP", lossless=True)
+    for path in tmp_path.iterdir():
+        assert np.abs(np.array(read_picture(path), int) - np.array(clean)).max() <= 4, path
+
+
+def test_grey_of_any_depth_and_what_is_transparent(tmp_path):
+    grey = np.array(Image.open(PICTURE).convert("L"))
+    for levels in grey, grey.astype(np.uint16) * 257:
+        Image.fromarray(levels).save(tmp_path / "grey.png")
+        assert (np.array(read_picture(tmp_path / "grey.png")) == grey[..., None]).all()
+    Image.new("RGBA", (2, 2), (9, 99, 0, 0)).save(tmp_path / "clear.png")
+    assert (np.array(read_picture(tmp_path / "clear.png")) == 255).all()
+
+
+def test_what_is_no_recording_or_picture_is_named(tmp_path):
+    soundfile.write(empty := tmp_path / "empty.wav", np.zeros(0), 16_000)
+    (cut := tmp_path / "cut.jpg").write_bytes(PICTURE.read_bytes()[:5000])
+    for file, words in (empty, "no samples"), (PICTURE, "as sound"), ("Hello " * 99, "not a file"):
+        with pytest.raises(InputError, match=words):
+            read_sound(file, 16_000, 30)
+    for file, words in (empty, "as a picture"), (cut, "truncated"), (tmp_path, "not a file"):
+        with pytest.raises(InputError, match=words):
+            read_picture(file)
