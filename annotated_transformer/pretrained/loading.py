@@ -13,7 +13,6 @@ from typing import Any
 import torch
 
 from ..errors import InputError
-from ..fast.products import use_products
 from ..language import adapters as _adapters
 from . import gpt2, llama, sentences, t5, vit, whisper
 from .audio import Transcriber
@@ -90,7 +89,6 @@ def load_pretrained(
     ):
         model.generator = None  # a BERT is of use without a head
     fill(model, weights)
-    use_products(model)
     if adapter is not None:
         _adapters.load(model, Path(adapter).expanduser())
     check_finite(model, name if adapter is None else f"{name} with {adapter}")
