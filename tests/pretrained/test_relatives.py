@@ -21,7 +21,7 @@ from relatives import (
 from test_pretrained import TEXT, change_config
 from torch.testing import assert_close
 
-from annotated_transformer import InputError, beam_search, load_pretrained, plain, subsequent_mask
+from annotated_transformer import InputError, beam_search, load_pretrained, subsequent_mask
 from annotated_transformer.decoding.cache_check import cache_for
 from annotated_transformer.pretrained.t5 import AfterReading
 from annotated_transformer.pretrained.whisper import log_mel
@@ -150,8 +150,6 @@ def test_a_tiny_t5(tmp_path, settings):
     expected = ours.tokenizer.decode(theirs.generate(src, max_new_tokens=25, do_sample=False)[0])
     assert expected and cache_for(AfterReading(ours.model, src))
     assert "".join(ours.generate(prompt, 25, temperature=0)) == expected
-    with plain():
-        assert "".join(ours.generate(prompt, 25, temperature=0)) == expected
     drawn = ["".join(ours.generate(prompt, 25, seed=seed)) for seed in (1, 1, 2)]
     assert drawn[0] == drawn[1] != drawn[2] and not list(ours.generate(prompt, 0))
     stop = expected[5:8]
@@ -165,8 +163,7 @@ def test_t5_searches_a_padded_batch_as_it_does_each_sentence(tmp_path):
     model, src = load_pretrained(tmp_path).model, torch.randint(3, 300, (2, 9))
     real = (torch.arange(9) < torch.tensor([[9], [5]]))[:, None]
     together = beam_search(model, src, real, 10, 1, 2, beam=3)
-    with plain():
-        [alone] = beam_search(model, src[1:, :5], real[1:, :, :5], 10, 1, 2, beam=3)
+    [alone] = beam_search(model, src[1:, :5], real[1:, :, :5], 10, 1, 2, beam=3)
     assert together[1].tokens == alone.tokens
 
 
