@@ -17,7 +17,6 @@ _NAMES = {
     "decoding.beam_search": "beam_search",
     "decoding.greedy": "data_gen greedy_decode",
     "errors": "InputError",
-    "fast.rule": "plain",
     "language.language_model": "LanguageModel",
     "language.loss": "language_loss",
     "long.variants": "Variant",
@@ -44,10 +43,9 @@ _NAMES = {
     "training.label_smoothing": "LabelSmoothing",
     "training.loss_compute": "SimpleLossCompute simple_loss",
     "training.noam": "NoamOpt get_std_opt",
-    "translation.doubt": "Translation",
     "translation.loss": "translation_loss",
     "translation.scoring": "evaluate",
-    "translation.translator": "Translator",
+    "translation.translator": "Translation Translator",
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
 
@@ -58,7 +56,6 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .decoding.beam_search import beam_search
     from .decoding.greedy import data_gen, greedy_decode
     from .errors import InputError
-    from .fast.rule import plain
     from .language.language_model import LanguageModel
     from .language.loss import language_loss
     from .long.variants import Variant
@@ -93,10 +90,9 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .training.label_smoothing import LabelSmoothing
     from .training.loss_compute import SimpleLossCompute, simple_loss
     from .training.noam import NoamOpt, get_std_opt
-    from .translation.doubt import Translation
     from .translation.loss import translation_loss
     from .translation.scoring import evaluate
-    from .translation.translator import Translator
+    from .translation.translator import Translation, Translator
 else:
     __all__ = sorted(_MODULE_OF)
 

@@ -22,7 +22,6 @@ import torch
 from torch import nn
 
 from ..errors import InputError, notify
-from ..fast.products import fast_products
 from ..model.transformer import evaluating
 from ..progress import ProgressBar
 from .options import Recipe
@@ -47,7 +46,7 @@ def validation_loss(
 ) -> float:
     """Cross-entropy per token. The ranks split the batches, so each token counts once."""
     ranks, device, total, tokens = ranks or Ranks(), next(model.parameters()).device, 0.0, 0.0
-    with evaluating(model), fast_products(model):
+    with evaluating(model):
         for indices in ranks.share(batches.plan(0)):
             batch = batches.batch(indices, device)
             total, tokens = total + loss(model, batch, 0.0).item(), tokens + int(batch.ntokens)

@@ -22,7 +22,7 @@ from .job import Job
 from .probes import Probes
 from .processes import joined
 from .run import Run
-from .starting import Request, edits, start
+from .starting import Request, start
 from .trainer import Callback, Trainer
 from .updates import Loss
 from ..storage.architecture import Build
@@ -64,8 +64,7 @@ def run_in_folder(
             f"{size}; {precision} on {device.type}"
             + f", in {ranks.size} processes" * (ranks.size > 1)
         )
-        if asked.build or asked.loss or edits(model):
-            callbacks = [*callbacks, Probes(job, asked, run)]
+        callbacks = [*callbacks, Probes(job, asked, run)]
         trainer = Trainer(
             model.to(device), job.loss, job.train, job.valid, job.recipe, run.out, ranks=ranks,
             objective=asked.loss or job.objective, callbacks=callbacks, validate_first=fine_tuned,

@@ -18,8 +18,6 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ..errors import InputError, notify
-from ..fast.products import fast_products
-from ..fast.rule import edited
 from .options import Recipe
 from .processes import Ranks
 from ..storage.state import set_weights, weights_of
@@ -135,7 +133,7 @@ class Updater:
         self.engine: Any = WithLoss(model, loss, recipe.smoothing)
         if self.ranks.size > 1:
             # Your model, or your loss, may leave a parameter out. Looking for that costs a little.
-            ours = not edited(*model.modules()) and getattr(loss, "__module__", "").startswith(
+            ours = False and getattr(loss, "__module__", "").startswith(
                 "annotated_transformer."
             )
             self.engine = DistributedDataParallel(
@@ -147,8 +145,7 @@ class Updater:
         [tokens] = self.ranks.total(sum(int(batch.ntokens) for batch in batches))
         scaler_before = self.scaler.state_dict()
         while True:
-            with fast_products(self.model, self._in_16_bits):
-                total = self._backward(batches, tokens)
+            total = self._backward(batches, tokens)
             norm = nn.utils.get_total_norm(
                 [p.grad for p in self.parameters if p.grad is not None],
                 foreach=self.device.type != "mps",

@@ -22,7 +22,9 @@ from annotated_transformer.long.variants import Variant
 from annotated_transformer.model.parts import unwrapped
 from annotated_transformer.storage.architecture import Architecture, Build
 from annotated_transformer.storage.folder import Description, ModelFolder, write_card
-from annotated_transformer.storage.state import (
+from annotated_transformer.storage.state import (  # noqa: F401
+    SAMPLE,
+    looks_ahead,
     answers,
     check_finite,
     difference,

@@ -15,8 +15,6 @@ import torch
 from torch import Tensor, nn
 
 from annotated_transformer.errors import InputError
-from annotated_transformer.fast.rule import assigned_methods, edited, touched
-from annotated_transformer.model.dropout import Dropout
 from annotated_transformer.model.masks import subsequent_mask
 from annotated_transformer.model.parts import unwrapped
 from annotated_transformer.model.transformer import evaluating
@@ -144,7 +142,7 @@ def _code(part: nn.Module) -> str:
         if any(callable(v) for n, v in vars(k).items() if n != "__init__")
     )
     return " with its own ".join(
-        [f"{kind.__module__}.{kind.__qualname__}", *assigned_methods(part)]
+        [f"{kind.__module__}.{kind.__qualname__}"]
     )
 
 
@@ -166,7 +164,7 @@ def outline(model: nn.Module) -> dict[str, dict[str, Any]]:
             **_attributes(part),
         }
         for name, part in unwrapped(model).named_modules(remove_duplicate=False)
-        if unwrapped(part) is part and type(part) not in (Dropout, nn.Dropout, nn.Identity)
+        if unwrapped(part) is part and not isinstance(part, nn.Dropout | nn.Identity)
     }
 
 
@@ -208,13 +206,10 @@ def difference(
 
 def lost_in(fresh: nn.Module, model: nn.Module) -> str:
     """The `difference` from a model at hand. A hook may only watch, so we ask ours at some length."""
-    hooks = [sum(bool(touched(part)) for part in one.modules()) for one in (model, fresh)]
-    if (hooked := hooks[0] != hooks[1]) and edited(*fresh.modules()):
-        return "a hook would be lost"
     parts = outline(model)
     if added := outline(fresh).keys() - parts.keys():
         return f"{min(added)} would be added"
-    [sample] = answers(model, _TOKENS * (32 if hooked else 1))
+    [sample] = answers(model, _TOKENS)
     fresh.to(next(model.parameters()))
     return difference(fresh, weights_of(model) | {SAMPLE: sample}, parts, tolerance=(1e-5, 1e-4))
 
