@@ -9,7 +9,6 @@ import pytest
 from helpers import ROOT
 
 from annotated_transformer import ModelFolder, Translator, evaluate, load_corpus
-from annotated_transformer.fast.rule import edited
 
 MEASURED = ROOT / "annotated_transformer" / "stored" / "results" / "bundled.json"
 
@@ -28,7 +27,7 @@ def recipe():
 
 def test_it_is_small_and_made_of_the_books_parts(bundled):
     assert sum(path.stat().st_size for path in ModelFolder().path.iterdir()) <= 10_000_000
-    assert not edited(*bundled.model.modules()) and not hasattr(bundled.model, "variant")
+    assert ModelFolder().config()["build"] is None and not hasattr(bundled.model, "variant")
 
 
 @pytest.mark.parametrize(

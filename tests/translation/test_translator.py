@@ -1,3 +1,5 @@
+import copy
+
 import ctranslate2
 import pytest
 import sacrebleu
@@ -94,6 +96,44 @@ def test_ctranslate2_gives_our_greedy_output(corpus, tmp_path, options):
         assert result.hypotheses[0] == [tokens[i] for i in ours]
     with pytest.raises(InputError, match="not an empty folder"):
         export_ctranslate2(translator, tmp_path / "out")
+
+
+def gelu(model, _):
+    ours = model.decoder.layers[0].feed_forward
+    ours.forward = lambda x: ours.contract(torch.nn.functional.gelu(ours.expand(x)))
+
+
+def edited_chapter(model, monkeypatch):
+    kind = type(model.generator)
+    forward = kind.forward
+    monkeypatch.setattr(kind, "forward", lambda self, x: forward(self, 1.01 * x))
+
+
+def blind_past_100_tokens(model, _):
+    model.encoder.register_forward_hook(
+        lambda _, __, x: x * (torch.arange(x.size(1)) < 100)[:, None]
+    )
+
+
+def another_layer(model, _):
+    model.encoder.layers[0].feed_forward = torch.nn.Identity()
+
+
+@pytest.mark.parametrize("change", [gelu, edited_chapter, blind_past_100_tokens, another_layer])
+def test_a_model_that_ctranslate2_would_compute_differently_is_refused(
+    toy, tmp_path, monkeypatch, change
+):
+    change(toy.model, monkeypatch)
+    with pytest.raises(InputError, match="plain model"):
+        export_ctranslate2(toy, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_exporting_leaves_the_model_as_it_was(toy, tmp_path):
+    before = copy.deepcopy(toy.model.bfloat16().train().state_dict())
+    export_ctranslate2(toy, tmp_path / "out")
+    torch.testing.assert_close(toy.model.state_dict(), before, rtol=0, atol=0)
+    assert toy.model.training
 
 
 @pytest.mark.parametrize("kind", ["encoder", "decoder", "cross"])
