@@ -9,9 +9,9 @@ MULTI30K ?= multi30k
 # On Linux, TORCH=cpu saves about 3 GB of CUDA libraries.
 CPU_TORCH ?= https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test test-all lab first iwslt classic idea format export prove wheel outputs docs toy-model bundled-model \
+.PHONY: demo test test-all lab first iwslt classic idea format export wheel outputs docs toy-model bundled-model \
 	bench bench-data bench-start bench-bleu bench-walk bench-ladder bench-ablations \
-	bench-generating bench-relatives bench-mistakes bench-blocks bench-rewards bench-translating bench-training bench-fast bench-bundled bench-processes bench-long bench-distant bench-molecules
+	bench-generating bench-relatives bench-mistakes bench-blocks bench-rewards bench-translating bench-training bench-bundled bench-processes bench-long bench-distant bench-molecules
 
 demo: $(READY)
 	$(CLI) demo
@@ -74,10 +74,6 @@ export: $(READY)
 	$(BIN)/nbdev-export
 	$(BIN)/python tools/blank_labs.py
 
-# After an edit to plain code that has a fast copy: the copy stands in again if they still agree.
-prove: export
-	$(BIN)/python tools/prove.py
-
 wheel: $(READY)
 	$(BIN)/python -m build --wheel
 
@@ -126,9 +122,6 @@ bench-translating: $(READY)
 
 bench-training: $(READY)
 	$(BIN)/python benchmarks/training.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER))"
-
-bench-fast: $(READY)
-	$(BIN)/python benchmarks/fast.py "$(MULTI30K)"
 
 bench-bundled: .venv/.drills
 	$(BIN)/python benchmarks/bundled.py $(CORPORA)

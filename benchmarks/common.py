@@ -20,7 +20,7 @@ from annotated_transformer.training.devices import pick_precision
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "annotated_transformer" / "stored" / "results"
-LATEST = "509faec"  # the release that no speed may fall behind
+LATEST = "decd714"  # the release that no speed may fall behind
 
 
 def check_out(commit: str, folder: str) -> None:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from common import in_fresh_process, peak_mib, record
 
-from annotated_transformer import Generator, LabelSmoothing, chunked_loss, plain, simple_loss
+from annotated_transformer import Generator, LabelSmoothing, chunked_loss, simple_loss
 
 TOKENS, VOCAB, D_MODEL = 12_000, 36_000, 512
 
@@ -22,8 +22,7 @@ def measure(method: str, chunk_size: int) -> dict[str, float]:
         "F.cross_entropy": lambda: F.cross_entropy(
             generator.proj(x), y, ignore_index=0, label_smoothing=0.1, reduction="sum"
         ),
-        "closed form": lambda: chunked_loss(generator, criterion, x, y, chunk_size),
-        "recomputed": lambda: plain()(chunked_loss)(generator, criterion, x, y, chunk_size),
+        "chunked": lambda: chunked_loss(generator, criterion, x, y, chunk_size),
     }
     before, start = peak_mib(), time.perf_counter()
     (losses[method]() / TOKENS).backward()
@@ -34,8 +33,8 @@ if __name__ == "__main__":
     if len(sys.argv) > 1:
         print(json.dumps(measure(sys.argv[1], int(sys.argv[2]))))
     else:
-        cases = [("simple", 0), ("F.cross_entropy", 0), ("recomputed", 256)]
-        cases += [("closed form", size) for size in (64, 256, 1024, 4096)]
+        cases = [("simple", 0), ("F.cross_entropy", 0)]
+        cases += [("chunked", size) for size in (64, 256, 1024, 4096)]
         runs = [
             {"method": m, "chunk_size": c, **in_fresh_process(__file__, m, c)} for m, c in cases
         ]

@@ -13,7 +13,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-RELEASE, ROUNDS, BEAM = "509faec", 7, 5
+RELEASE, ROUNDS, BEAM = "decd714", 7, 5
 
 
 def ctranslate2_engine(translator, folder: Path):

@@ -127,7 +127,7 @@ website:
           - reference/commands.ipynb
           - reference/options.ipynb
           - reference/your_own_model.ipynb
-          - reference/fast.ipynb
+          - reference/shortcuts.ipynb
           - reference/pretrained.ipynb
           - reference/data_formats.ipynb
           - reference/model_folder.ipynb

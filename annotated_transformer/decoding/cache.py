@@ -9,21 +9,24 @@ __all__ = ['KeyValueCache']
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..fast.rule import edited
-from ..model.masks import CausalMask, Mask
+from ..model.masks import Mask
 
 # %% ../../nbs/06_gpt/05_cache.ipynb #3ab30d56
 class KeyValueCache:
-    """The keys and values that a decoder has computed so far. Make a new one for each batch."""
+    """The keys and values that a decoder has computed so far. Make a new one for each batch.
+
+    Each is `(rows, heads, length, d_k)`. The attention modules are called in the same order at
+    every step, so a call's number says whose keys and values it needs.
+    """
 
     def __init__(self) -> None:
         self.length = 0
-        self._call = 0  # attention calls come in the same order at every step
-        self._target: dict[int, tuple[Tensor, ...]] = {}
-        self._source: dict[int, tuple[Tensor, ...]] = {}
-        self._edited: dict[int, bool] = {}
+        self._call = 0
+        self._target: dict[int, list[Tensor]] = {}  # for self-attention
+        self._source: dict[int, list[Tensor]] = {}  # for cross-attention
 
     def advance(self, positions: int) -> int:
         """Begin a step of `positions` new tokens, and return the position of the first."""
@@ -34,45 +37,41 @@ class KeyValueCache:
     def attend(self, attn: Any, x: Tensor, source: Tensor, mask: Mask) -> Tensor:
         """What `attn(x, source, source, mask)` would give if it saw the earlier steps too."""
         self._call += 1
-        if self._call not in self._edited:
-            self._edited[self._call] = bool(edited(attn))
-        if self._edited[self._call]:
-            return self._whole(attn, x, source, mask)
         if source is x:
-            return attn.attend(x, *self._with_earlier(*attn.keys_and_values(x, x)), mask)
+            keys, values = attn.keys_and_values(x, x)
+            if getattr(attn, "rotary", False):  # rotate each key once, on its way in
+                keys = attn.rotated(keys, offset=self.length - x.size(1))
+                return attn.attend_rotated(x, *self._append(keys, values), mask)
+            return attn.attend(x, *self._append(keys, values), mask)
         if self._call not in self._source:
-            self._source[self._call] = attn.keys_and_values(source, source)
+            self._source[self._call] = [t.contiguous() for t in attn.keys_and_values(source, source)]
         keys, values = self._source[self._call]
-        # Rows that share a source sentence become that sentence's queries.
+        # In beam search several rows share a source sentence, and become that sentence's queries.
         return attn.attend(x.reshape(len(keys), -1, x.size(-1)), keys, values, mask).view_as(x)
 
-    def _with_earlier(self, *new: Tensor) -> tuple[Tensor, ...]:
-        if old := self._target.get(self._call):
-            new = tuple(torch.cat(pair, dim=-2) for pair in zip(old, new, strict=True))
-        self._target[self._call] = new
-        return new
+    def _append(self, *new: Tensor) -> list[Tensor]:
+        """Store the new keys and values, and return all of them so far.
 
-    def _whole(self, attn: Any, x: Tensor, source: Tensor, mask: Any) -> Tensor:
-        [seen] = self._with_earlier(x)
-        if source is x:
-            rule = mask if isinstance(mask, CausalMask) else CausalMask()
-            source, mask = seen, rule.dense(seen.size(1), seen.size(1), x.device)
-        else:
-            [source] = self._source.setdefault(self._call, (source,))
-            sentences = torch.arange(len(source)).repeat_interleave(len(x) // len(source))
-            mask = None if mask is None else mask.expand(len(source), -1, -1)[sentences]
-            source = source[sentences]
-        return attn(seen, source, source, mask)[:, -x.size(1) :]
+        `torch.cat` would copy every old position to add one, so the buffers keep some spare room.
+        """
+        buffers = self._target.get(self._call) or [tensor[:, :, :0] for tensor in new]
+        missing = self.length - buffers[0].size(2)
+        if missing > 0:
+            buffers = [F.pad(buffer, (0, 0, 0, missing + self.length // 8)) for buffer in buffers]
+        elif torch.is_grad_enabled():  # autograd needs the earlier steps' buffers unchanged
+            buffers = [buffer.clone() for buffer in buffers]
+        for buffer, tensor in zip(buffers, new, strict=True):
+            buffer[:, :, self.length - tensor.size(2) : self.length] = tensor
+        self._target[self._call] = buffers
+        return [buffer[:, :, : self.length] for buffer in buffers]
 
     def rewind(self, length: int) -> None:
         """Forget all but the first `length` positions."""
         self.length = length
-        for call, kept in self._target.items():
-            self._target[call] = tuple(tensor[..., :length, :] for tensor in kept)
 
     def select(self, rows: Tensor, sentences: Tensor | None = None) -> None:
         """Keep these target rows in this order and, if given, only these source sentences."""
         for store, index in (self._target, rows), (self._source, sentences):
             if index is not None:
                 for call, kept in store.items():
-                    store[call] = tuple(tensor.index_select(0, index) for tensor in kept)
+                    store[call] = [tensor.index_select(0, index) for tensor in kept]

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from .. import _guard as guard
+from ..errors import InputError
 from ..model.masks import subsequent_mask
 from ..model.transformer import EncoderDecoder, evaluating
 from ..training.batch import Batch
@@ -27,7 +27,8 @@ def greedy_decode(
     end_symbol: int | None = None,
 ) -> Tensor:
     """Up to `max_len` tokens a row, the start included. A finished row repeats `end_symbol`."""
-    guard.at_least_one(max_len=max_len)
+    if max_len < 1:
+        raise InputError(f"max_len must be at least 1, not {max_len}.")
     output = src.new_full((len(src), 1), start_symbol)
     finished = torch.zeros(len(src), dtype=torch.bool, device=src.device)
     with evaluating(model):

@@ -17,7 +17,10 @@ from ..training.label_smoothing import LabelSmoothing
 
 # %% ../../nbs/appendix/language/loss.ipynb #8b528f48
 def language_loss(model: nn.Module, batch: Any, smoothing: float) -> Tensor:
-    """A batch's summed, differentiable loss."""
+    """A batch's next-token loss, summed over its tokens, as a differentiable scalar.
+
+    It reads `batch.trg` and `batch.trg_y`, both `(batch, length)`, and ignores the source.
+    """
     hidden = model(batch.trg)
     size, pad = vocabulary_size(model, hidden), getattr(batch, "pad", PAD)
     if pad == PAD:  # `Batch`'s default, which the model may know better

@@ -9,7 +9,20 @@ __all__ = ['Pattern', 'dilated_counts', 'growing_patterns', 'dilated_groups', 'D
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+from ..errors import InputError
+from annotated_transformer.long.groups import (
+    NOBODY,
+    Groups,
+    counted_attention,
+    grouped_attention,
+    numbered,
+)
+from .positions import LongAttention
+from ..model.attention import attention
+from ..model.masks import CausalMask, Mask, allowed_pairs
 
 # %% ../../nbs/08_scaling/04_dilated.ipynb #094bbf80
 Pattern = tuple[int, int]  # a segment's length, and the dilation rate
@@ -32,23 +45,7 @@ def growing_patterns(segment: int = 128, dilations: int = 5) -> list[Pattern]:
     """Each pattern reaches four times as far as the one before, with as many keys."""
     return [(segment * 4**n, 4**n) for n in range(dilations)]
 
-# %% ../../nbs/appendix/long/dilated_module.ipynb #d1115d4a
-import torch.nn.functional as F
-
-from ..errors import InputError
-from annotated_transformer.long.groups import (
-    NOBODY,
-    Groups,
-    counted_attention,
-    grouped_attention,
-    may_skip_keys,
-    numbered,
-)
-from .positions import LongAttention
-from ..model.attention import attention
-from ..model.masks import CausalMask, Mask, allowed_pairs
-
-# %% ../../nbs/appendix/long/dilated_module.ipynb #0ef76141
+# %% ../../nbs/08_scaling/04_dilated.ipynb #f31a3c57
 def dilated_groups(ids: Tensor, segment: int, rate: int, causal: bool) -> Groups:
     """One pattern over `(batch, heads, length)` numbers: a group for each segment of each head."""
     batch, heads, length = ids.shape
@@ -61,11 +58,15 @@ def dilated_groups(ids: Tensor, segment: int, rate: int, causal: bool) -> Groups
     )
     return Groups(members.flatten(0, 2), members.flatten(0, 2), torch.ge if causal else None)
 
-# %% ../../nbs/appendix/long/dilated_module.ipynb #fd24d369
+
 def _keys_of_newest(
     patterns: Sequence[Pattern], heads: int, position: int
 ) -> tuple[Tensor, Tensor]:
-    """The keys that the query at `position` meets, and for each head which of them it uses."""
+    """The keys that the query at `position` meets, and for each head which of them it uses.
+
+    With a cache there is one query. In each pattern it meets every `rate`-th key back to the start
+    of its segment, in the heads whose turn it is. A key that two patterns share counts twice.
+    """
     keys, used = [], []
     for segment, rate in patterns:
         turn = position % segment % rate
@@ -73,9 +74,14 @@ def _keys_of_newest(
         used.append((torch.arange(heads) % rate == turn)[:, None].expand(-1, len(keys[-1])))
     return torch.cat(keys), torch.cat(used, dim=1)
 
-# %% ../../nbs/appendix/long/dilated_module.ipynb #873ed8d7
+
 class DilatedAttention(LongAttention):
-    """LongNet's self-attention, for encoders and decoders."""
+    """LongNet's self-attention, for encoders and decoders.
+
+    It takes the shapes that `MultiHeadedAttention` does. Memory stays linear with a padding mask
+    or a `CausalMask`. The whole table of counts is built only when the weights are being recorded,
+    the mask is written out, or several new tokens join a cache at once.
+    """
 
     def __init__(
         self,
@@ -98,8 +104,7 @@ class DilatedAttention(LongAttention):
         given = mask.padding if isinstance(mask, CausalMask) else mask
         real = None if given is None else allowed_pairs(given, queries, keys)
         written_out = real is not None and real.size(2) > 1
-        dense = self.recording or not may_skip_keys(self, keys)
-        if queries.size(2) == 1 and not dense:
+        if queries.size(2) == 1 and not self.recording:
             listed, used = (
                 t.to(keys.device) for t in _keys_of_newest(self.patterns, self.h, keys.size(2) - 1)
             )
@@ -109,7 +114,7 @@ class DilatedAttention(LongAttention):
                 else used[:, None] & real.expand(-1, -1, -1, keys.size(2))[..., listed]
             )
             return attention(queries, keys[:, :, listed], values[:, :, listed], used)[0], None
-        if dense or written_out or queries.size(2) != keys.size(2):
+        if self.recording or written_out or queries.size(2) != keys.size(2):
             counts = dilated_counts(self.patterns, self.h, queries.size(2), keys.size(2)).to(
                 keys.device
             )

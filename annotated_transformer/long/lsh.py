@@ -19,7 +19,6 @@ from annotated_transformer.long.groups import (
     Groups,
     counted_attention,
     grouped_attention,
-    may_skip_keys,
     meetings,
     numbered,
 )
@@ -120,6 +119,6 @@ class LSHAttention(LongAttention):
         patterns = lsh_groups(
             keys, ids, self.hashes, self.bucket_size, None if self.training else 0
         )
-        if self.recording or not may_skip_keys(self, keys):
+        if self.recording:
             return counted_attention(queries, keys, values, meetings(patterns, ids.shape))
         return grouped_attention(queries, keys, values, patterns), None

@@ -42,16 +42,26 @@ def rotate(x: Tensor, offset: int = 0, *, base: float = 10_000) -> Tensor:
 
 # %% ../../nbs/06_gpt/02_rotary.ipynb #53faf962
 class LongAttention(MultiHeadedAttention):
-    """Exact self-attention with no dropout on its weights and, if asked, rotary positions."""
+    """Exact, fused self-attention with no dropout on its weights and, if asked, rotary positions."""
 
     def __init__(self, h: int, d_model: int, *, rotary: bool = False, base: float = 10_000) -> None:
-        super().__init__(h, d_model, dropout=0.0)
+        super().__init__(h, d_model, dropout=0.0, fused=True)
         self.rotary, self.base = rotary, base
 
+    def rotated(self, x: Tensor, offset: int = 0) -> Tensor:
+        """Queries or keys, `(batch, heads, length, d_k)`, whose first has the position `offset`."""
+        return rotate(x, offset, base=self.base) if self.rotary else x
+
+    def attend(self, query: Tensor, keys: Tensor, values: Tensor, mask: Mask) -> Tensor:
+        return self.attend_rotated(query, self.rotated(keys), values, mask)
+
+    def attend_rotated(self, query: Tensor, keys: Tensor, values: Tensor, mask: Mask) -> Tensor:
+        """`attend` for keys that are already rotated, as those in a KV cache are."""
+        return super().attend(query, keys, values, mask)
+
     def _mix(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Mask) -> Tensor:
-        if self.rotary:  # with a cache, the queries are the last few among the keys
-            queries = rotate(queries, keys.size(2) - queries.size(2), base=self.base)
-            keys = rotate(keys, base=self.base)
+        # With a cache, the queries are the last few positions among the keys.
+        queries = self.rotated(queries, offset=keys.size(2) - queries.size(2))
         heads, weights = self.mix(queries, keys, values, mask)
         self.attn = weights.detach() if self.recording and weights is not None else None
         return heads

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from ..errors import InputError
-from ..fast.rule import edited, touched
 from .dilated import DilatedAttention, growing_patterns
 from .lsh import LSHAttention
 from .positions import AxialPositions, LongAttention, NoPositions
@@ -27,14 +26,11 @@ from annotated_transformer.long.reversible import (
 from .variants import Variant
 from ..model.attention import MultiHeadedAttention
 from ..model.layers import Encoder, PositionwiseFeedForward
+from ..model.parts import is_custom
 
 Model = TypeVar("Model", bound=nn.Module)
 
 # %% ../../nbs/appendix/long/swapping.ipynb #e52775b4
-def _is_yours(part: nn.Module) -> bool:
-    return bool(touched(part)) or not type(part).__module__.startswith("annotated_transformer.")
-
-
 class _InChunks(nn.Module):
     """Any position-wise network, on `chunk` positions at a time."""
 
@@ -59,7 +55,7 @@ def _in_place_of(old: nn.Module, new: Model, *, without: str = "") -> Model:
 def _chunked(old: Any, chunk: int) -> nn.Module:
     if (
         type(old) is not PositionwiseFeedForward
-        or touched(old)
+        or is_custom(old)
         or not isinstance(old.expand, nn.Linear)
     ):
         return _InChunks(old, chunk).train(old.training)
@@ -68,12 +64,8 @@ def _chunked(old: Any, chunk: int) -> nn.Module:
     )
 
 
-def _check_replaceable(option: str, *parts: nn.Module, bypassed: bool = False) -> None:
-    if own := [
-        type(part).__name__
-        for part in parts
-        if _is_yours(part) or (bypassed and edited(type(part)))
-    ]:
+def _check_replaceable(option: str, *parts: nn.Module) -> None:
+    if own := [type(part).__name__ for part in parts if is_custom(part)]:
         raise InputError(
             f"The option {option} would drop the code of your own {own[0]}. Leave it out."
         )
@@ -93,14 +85,14 @@ def _self_attention(old: Any, variant: Variant) -> nn.Module:
 def _swap_stack(stack: Any, variant: Variant) -> nn.Module:
     if variant.reversible:
         sums = [connection for layer in stack.layers for connection in layer.sublayer]
-        _check_replaceable("reversible", stack, *stack.layers, *sums, bypassed=True)
+        _check_replaceable("reversible", stack, *stack.layers, *sums)
     for layer in stack.layers:
         old, asked = layer.self_attn, variant.attention != "exact" or variant.positions == "rotary"
-        if asked or (type(old) is MultiHeadedAttention and not touched(old)):
+        if asked or (type(old) is MultiHeadedAttention and not is_custom(old)):
             _check_replaceable("positions" if variant.attention == "exact" else "attention", old)
             layer.self_attn = _in_place_of(old, _self_attention(old, variant), without="dropout")
         if isinstance(getattr(layer, "src_attn", None), MultiHeadedAttention):
-            layer.src_attn.dropout.p = 0.0
+            layer.src_attn.dropout.p, layer.src_attn.fused = 0.0, True
         if variant.ff_chunk is not None:
             layer.feed_forward = _chunked(layer.feed_forward, variant.ff_chunk)
     if variant.share_layers:
@@ -119,6 +111,11 @@ def _swap_positions(embed: Any, kind: str) -> None:
 
 
 def swap_parts(model: Any, variant: Variant) -> None:
+    """Put the variant's attention, positions and stacks into `model`, in place.
+
+    A reader's own part is never dropped in silence. Their projections are kept, their feed-forward
+    network is wrapped, and an option that would have to bypass their code is refused.
+    """
     has_encoder = hasattr(model, "encoder")
     if hasattr(model, "variant"):
         raise InputError("This model is a variant already. Apply the new one to a plain model.")

@@ -27,18 +27,19 @@ class DecoderOnly(nn.Module):
         self.tgt_embed, self.decoder, self.generator = tgt_embed, decoder, generator
 
     def forward(self, tokens: Tensor, *, cache: Cache | None = None) -> Tensor:
-        """The mask is always causal, so any padding must come last."""
-        rule, length = CausalMask(), tokens.size(1)
-        if cache is None:
-            mask = (
-                rule
-                if reads_causal_mask(self.decoder)
-                else rule.dense(length, length, tokens.device)
-            )
-            return self.decoder(self.tgt_embed(tokens), None, None, mask)
-        embed, add_positions = self.tgt_embed
-        x = add_positions(embed(tokens), offset=cache.advance(length))
-        return self.decoder(x, None, None, rule, cache=cache)
+        """From ids, `(batch, length)`, to hidden states, `(batch, length, d_model)`.
+
+        The mask is always causal, so any padding must come last. With a KV `cache`, `tokens` holds
+        only the new tokens.
+        """
+        causal, length = CausalMask(), tokens.size(1)
+        if cache is not None:
+            embed, add_positions = self.tgt_embed
+            x = add_positions(embed(tokens), offset=cache.advance(length))
+            return self.decoder(x, None, None, causal, cache=cache)
+        as_rule = reads_causal_mask(self.decoder)
+        mask = causal if as_rule else causal.dense(length, length, tokens.device)
+        return self.decoder(self.tgt_embed(tokens), None, None, mask)
 
 # %% ../../nbs/06_gpt/01_language_model.ipynb #a9d5b46c
 def make_language_model(
@@ -54,7 +55,7 @@ def make_language_model(
     inner_dropout: float = 0.0,
 ) -> DecoderOnly:
     """Build a decoder-only Transformer from the layers of `make_model`."""
-    attn = MultiHeadedAttention(h, d_model, inner_dropout)
+    attn = MultiHeadedAttention(h, d_model, inner_dropout, fused=True)
     feed_forward = PositionwiseFeedForward(d_model, d_ff, inner_dropout)
     layer = DecoderLayer(d_model, attn, None, feed_forward, dropout, norm_first=norm_first)
     words = Embeddings(d_model, vocab)

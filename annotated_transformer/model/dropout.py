@@ -5,24 +5,27 @@
 # %% auto #0
 __all__ = ['Dropout']
 
-# %% ../../nbs/appendix/model/dropout.ipynb #6591cc5b
+# %% ../../nbs/appendix/model/dropout.ipynb #d913061e
 import torch
 from torch import Tensor, nn
 
-# %% ../../nbs/appendix/model/dropout.ipynb #bd483d3b
-def _draw_int16(count: int) -> Tensor:
-    words = torch.empty((count + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-    return words.view(torch.int16)[:count]
-
-# %% ../../nbs/appendix/model/dropout.ipynb #2005e6d2
+# %% ../../nbs/appendix/model/dropout.ipynb #1caf4c84
 class Dropout(nn.Dropout):
-    """`nn.Dropout` that spends 16 random bits on an element when it runs on a CPU."""
+    """`nn.Dropout` that spends only 16 random bits on an element when it runs on a CPU.
+
+    There PyTorch makes random numbers one at a time on one core, which is nearly all that dropout
+    costs. So we take 64 bits at a time, and read them as four numbers. They still come from
+    PyTorch's generator, so a resumed run replays them. `p` is rounded to a multiple of 2**-16.
+    """
 
     def forward(self, input: Tensor) -> Tensor:
-        dropped = round(self.p * 2**16)  # how many of the 65,536 possible draws mean "drop"
+        """Any shape in, and the same out."""
+        dropped = round(self.p * 2**16)  # how many of the 65,536 possible values mean "drop"
         if not (self.training and input.is_cpu and 0 < dropped < 2**16):
             return super().forward(input)
-        # A draw below the threshold becomes 0, any other 1. Integer arithmetic beats comparing.
-        last_dropped = dropped - 2**15 - 1
-        keep = _draw_int16(input.numel()).clamp_(last_dropped, last_dropped + 1).sub_(last_dropped)
-        return input * keep.view(input.shape).to(input.dtype).mul_(2**16 / (2**16 - dropped))
+        bits = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        numbers = bits.view(torch.int16)[: input.numel()].view(input.shape)
+        # A number up to the threshold becomes 0, any other 1. Integer arithmetic beats comparing.
+        threshold = dropped - 2**15 - 1
+        keep = numbers.clamp_(threshold, threshold + 1).sub_(threshold)
+        return input * keep.to(input.dtype).mul_(2**16 / (2**16 - dropped))

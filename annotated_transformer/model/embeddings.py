@@ -21,7 +21,8 @@ class Embeddings(nn.Module):
         nn.init.normal_(self.table.weight, std=d_model**-0.5)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.table(x) * math.sqrt(self.d_model)  # (batch, length, d_model)
+        """From ids, `(batch, length)`, to vectors, `(batch, length, d_model)`."""
+        return self.table(x) * math.sqrt(self.d_model)
 
     @property
     def lut(self) -> nn.Embedding:

@@ -27,6 +27,7 @@ class PositionwiseFeedForward(nn.Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
+        """`(..., d_model)` in and out."""
         return self.contract(self.dropout(self.expand(x).relu()))
 
 # %% ../../nbs/02_model/06_layers.ipynb #62b3faf5
@@ -47,6 +48,7 @@ class SublayerConnection(nn.Module):
         self.norm_first = norm_first
 
     def forward(self, x: Tensor, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
+        """`x` is `(..., size)`, and `sublayer` must keep that shape."""
         if self.norm_first:
             return x + self.dropout(sublayer(self.norm(x)))  # pre-norm, our default
         return self.norm(x + self.dropout(sublayer(x)))  # post-norm, the paper's
@@ -75,6 +77,7 @@ class EncoderLayer(nn.Module):
         self.sublayer = clones(SublayerConnection(size, dropout, norm_first=norm_first), 2)
 
     def forward(self, x: Tensor, mask: Mask) -> Tensor:
+        """`(batch, length, d_model)` in and out. `mask` is `(batch, 1, length)`, true at real tokens."""
         x = self.sublayer[0](x, lambda y: self.self_attn(y, y, y, mask))
         return self.sublayer[1](x, self.feed_forward)
 
@@ -91,6 +94,7 @@ class Encoder(nn.Module):
         self.layers, self.norm = clones(layer, N), _final_norm(layer)
 
     def forward(self, x: Tensor, mask: Mask) -> Tensor:
+        """`(batch, length, d_model)` in and out. `mask` is `(batch, 1, length)`, true at real tokens."""
         for layer in self.layers:
             x = layer(x, mask)
         return self.norm(x)
@@ -137,6 +141,10 @@ class DecoderLayer(nn.Module):
         *,
         cache: Cache | None = None,
     ) -> Tensor:
+        """`(batch, length, d_model)` in and out. `memory` is `(batch, source length, d_model)`.
+
+        `src_mask` is `(batch, 1, source length)`, and `tgt_mask` is `(batch or 1, length, length)`.
+        """
         x = self.sublayer[0](x, lambda y: call_attention(self.self_attn, y, y, tgt_mask, cache))
         if (src_attn := self.src_attn) is not None:
             x = self.sublayer[1](x, lambda y: call_attention(src_attn, y, memory, src_mask, cache))
@@ -159,6 +167,7 @@ class Decoder(nn.Module):
         *,
         cache: Cache | None = None,
     ) -> Tensor:
+        """Takes and returns the shapes that `DecoderLayer.forward` does."""
         extra = {} if cache is None else {"cache": cache}  # a layer of your own need not take one
         for layer in self.layers:
             x = layer(x, memory, src_mask, tgt_mask, **extra)

@@ -33,4 +33,5 @@ class PositionalEncoding(nn.Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, offset: int = 0) -> Tensor:
+        """`(batch, length, d_model)` in and out. `offset` is the position of the first token."""
         return self.dropout(x + sinusoids(x.size(1), self.d_model, offset=offset).to(x))

@@ -6,9 +6,12 @@
 __all__ = ['Generator', 'EncoderDecoder', 'initialise', 'make_model', 'evaluating']
 
 # %% ../../nbs/02_model/07_transformer.ipynb #6591cc5b
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from torch import Tensor, nn
 
-from .. import _guard as guard
+from ..errors import InputError
 from .attention import MultiHeadedAttention
 from .embeddings import Embeddings
 from annotated_transformer.model.layers import (
@@ -31,7 +34,8 @@ class Generator(nn.Module):
         self.proj = nn.Linear(d_model, vocab)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.proj(x).log_softmax(dim=-1)  # (..., vocab)
+        """From `(..., d_model)` to `(..., vocab)`."""
+        return self.proj(x).log_softmax(dim=-1)
 
 # %% ../../nbs/02_model/07_transformer.ipynb #837e299a
 class EncoderDecoder(nn.Module):
@@ -51,10 +55,16 @@ class EncoderDecoder(nn.Module):
         self.generator = generator
 
     def forward(self, src: Tensor, tgt: Tensor, src_mask: Mask, tgt_mask: Mask) -> Tensor:
+        """Hidden states, `(batch, target length, d_model)`, for ids of shape `(batch, length)`.
+
+        `src_mask` is `(batch, 1, source length)`, and `tgt_mask` is
+        `(batch or 1, target length, target length)`. Both are true where attention is allowed.
+        """
         return self.decode(self.encode(src, src_mask), src_mask, tgt, tgt_mask)
 
     def encode(self, src: Tensor, src_mask: Mask) -> Tensor:
-        return self.encoder(self.src_embed(src), src_mask)  # (batch, source length, d_model)
+        """The memory, `(batch, source length, d_model)`."""
+        return self.encoder(self.src_embed(src), src_mask)
 
     def decode(
         self,
@@ -65,6 +75,7 @@ class EncoderDecoder(nn.Module):
         *,
         cache: Cache | None = None,
     ) -> Tensor:
+        """Hidden states for `tgt`. With a KV `cache`, `tgt` holds only the new tokens."""
         if cache is None:
             return self.decoder(self.tgt_embed(tgt), memory, src_mask, tgt_mask)
         embed, add_positions = self.tgt_embed
@@ -111,15 +122,12 @@ def make_model(
     )
     initialise(model)
     if tie_embeddings:
-        guard.one_vocabulary(src_vocab, tgt_vocab)
+        if src_vocab != tgt_vocab:
+            raise InputError(f"Tied embeddings need one vocabulary, not {src_vocab} and {tgt_vocab}.")
         model.generator.proj.weight = tgt_words.table.weight = src_words.table.weight
     return model
 
-# %% ../../nbs/appendix/model/modes.ipynb #3c47702f
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-# %% ../../nbs/appendix/model/modes.ipynb #ee2e96f3
+# %% ../../nbs/02_model/07_transformer.ipynb #5084620e
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Switch dropout off inside the block, then give each module its mode back."""

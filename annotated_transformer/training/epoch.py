@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 import torch  # noqa: F401
 from torch import Tensor, nn
 
-from .. import _guard as guard  # noqa: F401
+from ..errors import InputError  # noqa: F401
 from ..progress import Tally
 from .batch import Batch
 
@@ -38,6 +38,8 @@ def run_epoch(
 def average(model: nn.Module, models: Iterable[nn.Module]) -> None:
     """Set each parameter of `model` to its mean over `models`, which may include `model`."""
     models = list(models)
-    guard.same_architecture(model, models)
+    own, *shapes = ({n: p.shape for n, p in m.named_parameters()} for m in (model, *models))
+    if not shapes or any(other != own for other in shapes):
+        raise InputError("Averaging needs at least one model, and the same architecture in all.")
     for name, parameter in model.named_parameters():
         parameter.copy_(torch.stack([other.get_parameter(name) for other in models]).mean(dim=0))

@@ -6,42 +6,63 @@
 __all__ = ['LabelSmoothing']
 
 # %% ../../nbs/03_training/02_label_smoothing.ipynb #6591cc5b
+import math
+
 import torch
 from torch import Tensor, nn
 
-from .. import _guard as guard
+from ..errors import InputError
 
 # %% ../../nbs/03_training/02_label_smoothing.ipynb #932dc1c6
 class LabelSmoothing(nn.Module):
-    """The KL divergence from smoothed targets to log-probabilities, summed over real tokens."""
+    """The KL divergence from smoothed targets to log-probabilities, summed over real tokens.
+
+    `size` is the size of the vocabulary. `padding_idx` is None if it has no padding token.
+    """
 
     def __init__(self, size: int, padding_idx: int | None, smoothing: float = 0.0) -> None:
         super().__init__()
-        guard.smoothing(smoothing, size)
+        if not 0 <= smoothing < 1 or (smoothing and size < 3):
+            raise InputError(
+                f"Smoothing {smoothing} over {size} classes: use a value from 0 to below 1, and 3 classes or more."
+            )
         self.size, self.padding_idx, self.smoothing = size, padding_idx, smoothing
         self._last_target: Tensor | None = None
+
+    def forward(self, x: Tensor, target: Tensor) -> Tensor:
+        """The summed loss of log-probabilities `x`, `(tokens, size)`, for ids `target`, `(tokens,)`."""
+        if x.size(-1) != self.size:
+            raise InputError(f"The criterion has {self.size} classes, but the model {x.size(-1)}.")
+        log_p = x.reshape(-1, self.size).to(torch.promote_types(x.dtype, torch.float32))
+        self._last_target = target = target.flatten()
+        right, share, pad = 1 - self.smoothing, self.share, self.padding_idx
+        loss = right * math.log(right) - (right - share) * log_p.gather(1, target[:, None])[:, 0]
+        if share:
+            loss = loss + self.smoothing * math.log(share) - share * self._sum_without_pad(log_p)
+        return loss.sum() if pad is None else loss.masked_fill(target == pad, 0).sum()
+
+    def _sum_without_pad(self, log_p: Tensor) -> Tensor:
+        """Each row's sum. The padding's column may hold -inf, so it can't be subtracted afterward."""
+        if self.padding_idx is None:
+            return log_p.sum(dim=1)
+        before, _, after = log_p.split([self.padding_idx, 1, self.size - self.padding_idx - 1], 1)
+        return before.sum(dim=1) + after.sum(dim=1)
 
     @property
     def share(self) -> float:
         """The probability of each class that is neither the right one nor padding."""
         return self.smoothing / max(self.size - 1 - (self.padding_idx is not None), 1)
 
-    @property
-    def true_dist(self) -> Tensor | None:
-        """The smoothed targets of the latest call, for plotting."""
-        return None if self._last_target is None else self.targets(self._last_target)
-
     def targets(self, target: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        """The smoothed targets q, `(tokens, size)`. The loss doesn't need them, but plots do."""
         q = torch.full((len(target), self.size), self.share, dtype=dtype, device=target.device)
         q.scatter_(1, target[:, None], 1 - self.smoothing)
-        if self.padding_idx is not None:  # some vocabularies have no padding
+        if self.padding_idx is not None:
             q[:, self.padding_idx] = 0  # padding is never the answer
-            q[target == self.padding_idx] = 0  # and a padded position asks no question
-        return q  # (tokens, size)
+            q[target == self.padding_idx] = 0  # and a padded position has no answer
+        return q
 
-    def forward(self, x: Tensor, target: Tensor) -> Tensor:
-        guard.classes(self.size, x.size(-1))
-        self._last_target = target.flatten()
-        q = self.targets(self._last_target, torch.promote_types(x.dtype, torch.float32))
-        log_p = torch.where(q > 0, x.reshape(q.shape), 0)  # 0 * -inf would be NaN
-        return (torch.xlogy(q, q) - q * log_p).sum()
+    @property
+    def true_dist(self) -> Tensor | None:
+        """The smoothed targets of the latest call."""
+        return None if self._last_target is None else self.targets(self._last_target)

@@ -33,6 +33,7 @@ class SimpleLossCompute:
         return simple_loss(self.generator, self.criterion, x, y)
 
     def __call__(self, x: Tensor, y: Tensor, norm: float | Tensor) -> float:
+        """`x` holds hidden states, `(batch, length, d_model)`, and `y` ids, `(batch, length)`."""
         pad = getattr(self.criterion, "padding_idx", None)
         if norm == 0 or (pad is not None and (y == pad).all()):
             return 0.0  # nothing to learn from, so take no step

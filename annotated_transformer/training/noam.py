@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from .. import _guard as guard
+from ..errors import InputError
 from ..model.transformer import EncoderDecoder
 
 # %% ../../nbs/03_training/04_noam.ipynb #3f5ccef0
@@ -26,7 +26,8 @@ class NoamOpt:
     def __init__(
         self, model_size: int, factor: float, warmup: int, optimizer: torch.optim.Optimizer
     ) -> None:
-        guard.at_least_one(warmup=warmup)
+        if warmup < 1:
+            raise InputError(f"warmup must be at least 1, not {warmup}.")
         self.model_size, self.factor, self.warmup = model_size, factor, warmup
         self.optimizer = optimizer
         self._step = 0
@@ -70,7 +71,8 @@ class LinearOpt:
     def __init__(
         self, optimizers: Sequence[torch.optim.Optimizer], steps: int, warmup: int
     ) -> None:
-        guard.at_least_one(steps=steps, warmup=warmup)
+        if min(steps, warmup) < 1:
+            raise InputError(f"steps and warmup must be at least 1, not {steps} and {warmup}.")
         self.optimizers, self.steps, self.warmup, self.taken = optimizers, steps, warmup, 0
         self.groups = [group for optimizer in optimizers for group in optimizer.param_groups]
         self.peaks = [group["lr"] for group in self.groups]

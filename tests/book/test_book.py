@@ -91,7 +91,6 @@ def test_links_between_notebooks_lead_somewhere():
 def test_nothing_to_skip_is_in_the_way(path):
     assert not re.search(r"## Optional|You can skip", prose(path))
     if path.parent.name < "05":  # the main path
-        assert "raise InputError" not in path.read_text("utf-8")
         assert "\n## Sources\n" in prose(path) or path.stem == "03_reading"
 
 

@@ -11,7 +11,7 @@ from annotated_transformer import ModelFolder, Translator
 from annotated_transformer.book.helpers import SENTENCE
 from annotated_transformer.data.synthetic import synthetic_pairs
 from annotated_transformer.data.text import normalise
-from annotated_transformer.text.spans import kept_spans
+from annotated_transformer.text.protected import kept_spans
 from annotated_transformer.translation.attention_maps import attention_maps
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,6 @@ from torch import nn
 from torch.testing import assert_close
 
 from annotated_transformer import EncoderDecoder, InputError, Variant, beam_search, subsequent_mask
-from annotated_transformer.decoding.cache import KeyValueCache
 from annotated_transformer.decoding.sampling import Sampler
 from annotated_transformer.language.generate import sampled_tokens
 from annotated_transformer.language.settings import LanguageArchitecture
@@ -55,21 +54,6 @@ def assigned(sizes):
     attn = (model := sizes.build()).decoder.layers[1].src_attn
     attn.forward = lambda *inputs: 3 * type(attn).forward(attn, *inputs)
     return model
-
-
-@pytest.mark.parametrize("build", [own.nearby, hooked, assigned])
-def test_the_cache_honours_another_forward(build):
-    model, batch, cache = build(TRANSLATOR).eval(), padded_batch(), KeyValueCache()
-    memory, rows = model.encode(batch.src, batch.src_mask), torch.tensor([0, 0, 2, 2])
-    tgt = torch.cat([batch.trg[rows, :1], torch.randint(3, 11, (4, 4))], dim=1)
-    first = model.decode(memory, batch.src_mask, batch.trg[:, :1], None, cache=cache)
-    cache.select(rows, torch.tensor([0, 2]))
-    rest = [
-        model.decode(memory, batch.src_mask[::2], t, None, cache=cache)
-        for t in tgt[:, 1:].split(1, 1)
-    ]
-    whole = model.decode(memory[rows], batch.src_mask[rows], tgt, subsequent_mask(5))
-    assert_close(torch.cat([first[rows], *rest], dim=1), whole)
 
 
 @pytest.mark.parametrize("build", [*own.CHANGES, own.Recurrent, hooked, assigned, time_major])

@@ -5,7 +5,14 @@ import torch
 import torch.nn.functional as F
 from helpers import forward, padded_batch, small_model
 
-from annotated_transformer import InputError, Variant, attention, use_attention
+from annotated_transformer import (
+    InputError,
+    Variant,
+    attention,
+    beam_search,
+    greedy_decode,
+    use_attention,
+)
 from annotated_transformer.translation.attention_maps import attention_maps
 
 TEXTS = [
@@ -44,17 +51,17 @@ def test_a_change_reaches_the_translation_and_the_maps_and_is_undone(toy, tmp_pa
     toy.save(tmp_path / "usual")
 
 
-def test_the_function_sees_every_query_while_decoding(toy):
-    causal = []
+def test_a_function_that_counts_positions_is_decoded_without_the_cache(toy):
+    def first_key_for_first_query(query, key, value, mask):
+        output, weights = attention(query, key, value, mask)
+        return torch.cat([value[:, :, :1], output[:, :, 1:]], dim=2), weights
 
-    def watching(query, key, value, mask):
-        if mask is not None and mask.size(-2) > 1:
-            causal.append((query.size(-2), key.size(-2)))
-        return attention(query, key, value, mask)
-
-    with use_attention(toy.model, watching):
-        toy.translate(TEXTS[:1])
-    assert (7, 7) in causal and all(queries == keys for queries, keys in causal)
+    src = torch.tensor([[*toy.encode(TEXTS[:1])[0], 2]])
+    arguments = toy.model, src, (src != 0)[:, None], 12, 1, 2
+    beam_search(*arguments)  # the unchanged model is found to work with a cache
+    with use_attention(toy.model, first_key_for_first_query):
+        [found] = beam_search(*arguments, beam=1)
+        assert found.tokens == greedy_decode(*arguments)[0, 1:].tolist()
 
 
 @pytest.mark.parametrize(

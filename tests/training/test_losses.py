@@ -5,6 +5,7 @@ import pytest
 import torch
 from helpers import forward, gradients, padded_batch, small_model
 from torch import nn
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.testing import assert_close
 
 from annotated_transformer import (
@@ -95,17 +96,18 @@ def test_closed_form_builds_no_targets_and_skips_padding(monkeypatch):
 
 
 @pytest.mark.parametrize("generator", ["ours", "other"])
-def test_no_logits_are_kept_for_the_backward_pass(generator):
-    module, kept = GENERATORS[generator](Generator(16, 11)), []
-    with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.shape) or t, lambda t: t):
-        chunked_loss(
-            module,
-            LabelSmoothing(11, 0, 0.1),
-            torch.randn(40, 16, requires_grad=True),
-            torch.randint(1, 11, (40,)),
-            8,
-        )
-    assert kept and (8, 11) not in kept and (40, 11) not in kept
+def test_a_chunks_logits_are_freed_before_the_next_are_made(generator):
+    module, made = GENERATORS[generator](Generator(16, 11)), []
+
+    def watched(x):
+        assert all(storage.expired() for storage in made)
+        log_probs = module(x)
+        made.append(StorageWeakRef(log_probs.untyped_storage()))
+        return log_probs
+
+    x, y = torch.randn(40, 16, requires_grad=True), torch.randint(1, 11, (40,))
+    loss = chunked_loss(watched, LabelSmoothing(11, 0, 0.1), x, y, 8)
+    assert loss.requires_grad and [storage.expired() for storage in made] == [True] * 5
 
 
 def test_reduced_precision_sums_in_float32():
@@ -169,3 +171,32 @@ def test_bad_arguments():
         chunked_loss(Generator(4, 5), LabelSmoothing(5, 0), x, y, 0)
     with pytest.raises(InputError, match="6 classes.*5"):
         chunked_loss(Generator(4, 5), LabelSmoothing(6, 0), x, y)
+
+
+@pytest.mark.parametrize("pad", [0, 4, 8, None])
+@pytest.mark.parametrize("smoothing", [0.0, 0.2])
+def test_the_gather_and_sum_give_torchs_divergence_from_true_dist(pad, smoothing):
+    criterion, y = LabelSmoothing(9, pad, smoothing), torch.arange(9)
+    logits = torch.randn(9, 9, dtype=torch.float64, requires_grad=True)
+    ours = criterion(logits.log_softmax(-1), y)
+    q = criterion.true_dist.double()
+    expected = torch.nn.functional.kl_div(logits.log_softmax(-1), q, reduction="sum")
+    torch.testing.assert_close(
+        *((loss, torch.autograd.grad(loss, logits)) for loss in (ours, expected)), atol=1e-5, rtol=0
+    )
+
+
+def test_each_logit_is_computed_once_and_weights_outside_the_generator_get_their_gradient():
+    table, rows = torch.randn(7, 4, requires_grad=True), []
+    x, y = torch.randn(2, 5, 4, requires_grad=True), torch.randint(1, 7, (2, 5))
+    normalized = table / table.norm(dim=1, keepdim=True)
+
+    def generator(hidden):
+        rows.append(len(hidden))
+        return (hidden @ normalized.T).log_softmax(dim=-1)
+
+    criterion = LabelSmoothing(7, 0, 0.1)
+    found = torch.autograd.grad(chunked_loss(generator, criterion, x, y, 4) / 3, [x, table])
+    assert rows == [4, 4, 2]
+    whole = criterion(generator(x.flatten(0, 1)), y.flatten()) / 3
+    torch.testing.assert_close(found, torch.autograd.grad(whole, [x, table]))

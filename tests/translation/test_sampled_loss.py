@@ -6,8 +6,7 @@ from helpers import SMALL, assert_identical, forward, last_state, padded_batch, 
 
 from annotated_transformer import Batch, ModelFolder, Translator, train
 from annotated_transformer.runs.training import make_job
-from annotated_transformer.translation.loss import translation_loss
-from annotated_transformer.translation.sampled import SampledLoss, draw_tokens
+from annotated_transformer.translation.loss import SampledLoss, sample_tokens, translation_loss
 
 COUNTS = 1000 / torch.arange(1, 201)
 
@@ -15,7 +14,7 @@ COUNTS = 1000 / torch.arange(1, 201)
 def test_each_token_is_counted_once_on_average_and_needed_ones_always():
     needed, counted = torch.tensor([0, 150]), torch.zeros(200)
     for _ in range(4000):
-        tokens, chances = draw_tokens(COUNTS.sqrt(), needed, 50)
+        tokens, chances = sample_tokens(COUNTS.sqrt(), needed, 50)
         assert len(tokens.unique()) == 50 and chances[torch.isin(tokens, needed)].tolist() == [1, 1]
         counted[tokens] += 1 / chances
     assert (counted / 4000 - 1).abs().max() < 0.2 and (counted / 4000).mean() == pytest.approx(
@@ -29,7 +28,7 @@ def test_the_loss_is_torchs_cross_entropy_over_the_corrected_sample():
     torch.manual_seed(1)
     ours = loss(model, batch, 0.0)
     torch.manual_seed(1)
-    tokens, chances = draw_tokens(loss.weights, batch.trg_y.unique(), 40)
+    tokens, chances = sample_tokens(loss.weights, batch.trg_y.unique(), 40)
     shift = torch.full((200,), -torch.inf).index_copy(0, tokens, -chances.log())
     logits = model.generator.proj(forward(model, batch)[real]) + shift
     expected = F.cross_entropy(logits, batch.trg_y[real], reduction="sum")
@@ -50,10 +49,27 @@ def test_any_sample_size_holds_the_answers(size):
     assert sampled.item() == pytest.approx(full.item(), rel=0.1 if size < 200 else 0)
 
 
-def test_a_generator_of_your_own_is_run_whole():
-    model, batch = small_model(200), padded_batch()
-    model.generator.register_forward_hook(lambda _, __, scores: (2 * scores).log_softmax(dim=-1))
-    assert SampledLoss(COUNTS, 20)(model, batch, 0.1) == translation_loss(model, batch, 0.1)
+def capped(generator):
+    generator.forward = lambda x: (30 * (generator.proj(x) / 30).tanh()).log_softmax(dim=-1)
+
+
+def hooked(generator):
+    generator.register_forward_hook(lambda _, __, scores: (2 * scores).log_softmax(dim=-1))
+
+
+def learned_temperature(generator):
+    generator.temperature = torch.nn.Parameter(torch.ones(()))
+    generator.forward = lambda x: generator.proj(x) / generator.temperature
+
+
+@pytest.mark.parametrize("edit", [capped, hooked, learned_temperature])
+def test_an_edited_generator_is_run_whole_and_one_line_says_so(edit, capsys):
+    model, batch, loss = small_model(200), padded_batch(), SampledLoss(COUNTS, 20)
+    edit(model.generator)
+    for _ in range(2):
+        assert loss(model, batch, 0.1) == translation_loss(model, batch, 0.1)
+    [line] = capsys.readouterr().err.splitlines()
+    assert "whole vocabulary" in line
 
 
 def test_a_run_trains_on_the_sample_validates_in_full_and_resumes_exactly(
@@ -103,14 +119,14 @@ def test_the_mean_gradient_is_the_full_one_only_with_the_correction(monkeypatch,
     batch = Batch(*counts.multinomial(2 * 8 * 10, True).clamp(min=1).view(2, 8, 10))
 
     def uncorrected(*arguments):
-        tokens, chances = draw_tokens(*arguments)
+        tokens, chances = sample_tokens(*arguments)
         return tokens, torch.ones_like(chances)
 
     def gradient(loss):
         return torch.autograd.grad(loss(model.eval(), batch, 0.0), model.generator.proj.bias)[0]
 
     if not corrected:
-        monkeypatch.setattr("annotated_transformer.translation.sampled.draw_tokens", uncorrected)
+        monkeypatch.setattr("annotated_transformer.translation.loss.sample_tokens", uncorrected)
     mean = sum(gradient(SampledLoss(counts, 256)) for _ in range(40)) / 40
     rare = mean[1000:].clamp(min=0).sum() / gradient(translation_loss)[1000:].clamp(min=0).sum()
     assert (abs(rare - 1) < 0.1) == corrected
