@@ -19,17 +19,20 @@ def is_real(p: float) -> bool:
 
 
 def chance(first: Sequence[float], second: Sequence[float]) -> float | None:
-    """How often seeds alone would give so large a gap between the means. None with one run a side."""
+    """The p-value: how often seeds alone would give so large a gap between the two means.
+
+    This is Welch's t-test, which does not assume that the two sets vary equally. It needs two runs
+    on each side, and returns None with fewer.
+    """
     if min(len(first), len(second)) < 2:
         return None
     gap, errors = abs(mean(first) - mean(second)), [variance(x) / len(x) for x in (first, second)]
     if not sum(errors):
         return float(gap == 0)
-    freedom = sum(errors) ** 2 / (
-        errors[0] ** 2 / (len(first) - 1) + errors[1] ** 2 / (len(second) - 1)
-    )
+    df = sum(errors) ** 2 / (errors[0] ** 2 / (len(first) - 1) + errors[1] ** 2 / (len(second) - 1))
+    # With df degrees of freedom and t = sqrt(df) * tan(angle), the density of Student's t becomes
+    # cos(angle) ** (df - 1). The angle stays below pi / 2, so the tail is a finite sum.
     angles = (np.arange(100_000) + 0.5) / 100_000 * math.pi / 2
-    density = np.cos(angles) ** (freedom - 1)
-    return float(
-        density[angles > math.atan(gap / math.sqrt(sum(errors) * freedom))].sum() / density.sum()
-    )
+    density = np.cos(angles) ** (df - 1)
+    tail = angles > math.atan(gap / math.sqrt(sum(errors) * df))
+    return float(density[tail].sum() / density.sum())

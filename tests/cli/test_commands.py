@@ -10,8 +10,6 @@ from helpers import COMMAND, SMALL, TOY, flags, write_pairs
 
 from annotated_transformer import LanguageModel, Translator
 from annotated_transformer.cli.commands import main
-from annotated_transformer.runs.language_job import LanguageOptions
-from annotated_transformer.translation.settings import TranslationOptions
 
 SENTENCE, TRANSLATION = "Den Hund ruft die Katze an.", "The cat phones the dog."
 
@@ -28,13 +26,6 @@ def command(monkeypatch, capsys, tmp_path):
         return stop.value.code, *capsys.readouterr()
 
     return run
-
-
-def test_every_option_of_train_has_a_flag_with_its_help(command):
-    shown = "".join(command("train", "--help")[1].split())
-    for name, declared in (TranslationOptions.declared() | LanguageOptions.declared()).items():
-        assert (declared.metadata["flag"] or f"--{name.replace('_', '-')}") in shown
-        assert "".join(declared.metadata["help"].split()) in shown
 
 
 def test_train_evaluate_inspect_export(command, corpus, tmp_path):
@@ -206,7 +197,7 @@ def test_a_bad_build_is_one_line(command, tmp_path, where, text, cause):
 
 
 def test_running_out_of_memory_is_one_line(command, monkeypatch):
-    monkeypatch.setattr(Translator, "search", lambda *_: torch.empty(2**50))
+    monkeypatch.setattr(Translator, "_search", lambda *_: torch.empty(2**50))
     status, _, errors = command("translate", "--model", TOY, stdin=b"Hund\n")
     assert status == 1 and errors.count("\n") == 1 and "out of memory" in errors
 

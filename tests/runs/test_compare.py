@@ -26,6 +26,7 @@ from annotated_transformer.language.text import Texts
 from annotated_transformer.runs.significance import chance
 from annotated_transformer.runs.trainer import validation_loss
 
+pytestmark = pytest.mark.usefixtures("no_picture")
 IDEAS = {
     "usual": {},
     "gelu": {"build": own.gelu},
@@ -72,6 +73,28 @@ def test_seeds_form_groups_with_a_mean_and_a_spread(runs):
     assert all(path.name in str(found) for path in runs.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "groups"),
+    [
+        ({"behavior": [1.0, 2.0]}, {"behavior": [1.0, 2.00002]}, 1),  # another processor
+        ({"behavior": [1.0, 2.0]}, {"behavior": [1.0, 2.01]}, 2),  # an edited chapter
+        ({"behavior": [1.0]}, {}, 2),
+        ({"edits": []}, {}, 1),  # the rest are from older releases
+        ({"parts": "a", "edits": ["b"]}, {"parts": "a", "edits": ["b"]}, 1),
+        ({"parts": "a", "edits": ["b"]}, {"parts": "a", "edits": []}, 2),
+        ({"parts": "a"}, {"parts": "c"}, 2),
+    ],
+)
+def test_seeds_of_different_code_are_not_grouped(runs, tmp_path, first, second, groups):
+    for seed, record in enumerate([first, second]):
+        path = shutil.copytree(runs / f"usual-seed{seed}", tmp_path / str(seed)) / "config.json"
+        config = json.loads(path.read_text())
+        del config["training"]["behavior"]
+        config["training"] |= record
+        path.write_text(json.dumps(config))
+    assert len(compare(tmp_path.iterdir()).groups) == groups
+
+
 def test_each_folder_is_scored_with_the_build_that_fits(runs, corpus):
     folders = [runs / "usual-seed0", runs / "gelu-seed0", runs / "near-seed1", TOY]
     found = compare(folders, corpus, beam=1, build=[lambda a: own.nearby(a), lambda a: own.gelu(a)])
@@ -86,7 +109,7 @@ def test_each_folder_is_scored_with_the_build_that_fits(runs, corpus):
         compare(folders, corpus)
 
 
-def test_a_single_file_is_scored_whole_unless_the_runs_learnt_from_it(corpus, tmp_path):
+def test_a_single_file_is_scored_whole_unless_the_runs_learned_from_it(corpus, tmp_path):
     write_pairs(tmp_path / "seen", corpus.train), write_pairs(tmp_path / "unseen", corpus.valid)
     model = train(
         seen := load_corpus(tmp_path / "seen"),
@@ -172,7 +195,7 @@ def test_the_loss_is_that_of_the_model_kept_at_an_interruption(corpus, tmp_path)
 def test_an_older_averaged_run_gets_no_loss_until_it_is_resumed(corpus, tmp_path, capsys):
     train(corpus, tmp_path, steps=8, average=2, validate_every=4, **SMALL)
     [expected], config = compare([tmp_path]).runs, ModelFolder(tmp_path).config()
-    del config["training"]["parameters"], config["training"]["edits"]
+    del config["training"]["parameters"]
     (tmp_path / "config.json").write_text(json.dumps(config))
     log = tmp_path / "metrics.jsonl"
     log.write_text(log.read_text().replace("kept_loss", "other"))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from annotated_transformer import Translator, load_corpus, make_job, train
 from annotated_transformer.data.languages import language_code
 from annotated_transformer.data.tokenizers import WordTokenizer
-from annotated_transformer.text.protected import cleaned, masked
+from annotated_transformer.text.protected import clean_around_spans, masked
 from annotated_transformer.text.sentences import sentences
 from annotated_transformer.text.typography import plain, visible
 from annotated_transformer.translation.scoring import score
@@ -246,7 +246,7 @@ KEPT = [
 @pytest.mark.parametrize("kept", KEPT)
 def test_what_is_not_words_never_meets_the_model(kept):
     for form in "Er sah {} und ging.", "Er sah {}, und ging.", "Er sah {}.":
-        sentence = masked(cleaned(text := form.format(kept), plain))
+        sentence = masked(clean_around_spans(text := form.format(kept), plain))
         assert sentence.text == form.format("X1") and sentence.restore(sentence.text) == text
         assert sentences(text, "de") == [text]
 
