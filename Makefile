@@ -63,6 +63,7 @@ test: $(READY)
 
 test-all: .venv/.engines .venv/.drills
 	$(BIN)/python tools/build_site.py --check
+	$(RUN_NOTEBOOKS) --downloads
 	$(BIN)/pytest --numprocesses 2 -m slow
 
 format: $(READY)
@@ -79,6 +80,7 @@ wheel: $(READY)
 
 outputs: format export
 	$(RUN_NOTEBOOKS) --save
+	$(RUN_NOTEBOOKS) --save --downloads
 
 docs: export
 	$(BIN)/python tools/build_site.py

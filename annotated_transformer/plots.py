@@ -18,14 +18,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # %% ../nbs/appendix/plots.ipynb #6e589358
-# Dark and light alternate, so that neighbours differ without colour vision too.
+# Dark and light alternate, so that neighbors differ without color vision too.
 BLUE, ORANGE, INK, SKY, RED, GREY = "#0b5394", "#e69f00", "#222222", "#56b4e9", "#b2400f", "#8c8c8c"
 
 
 def figure(
     width: float, height: float, rows: int = 1, columns: int = 1, **options: Any
 ) -> tuple["Figure", Any]:
-    """A figure in the book's style. It needs no screen, and leaves pyplot's state alone."""
+    """A figure in the book's style. It needs no screen, and leaves pyplot's state alone.
+
+    matplotlib is imported only here, as most commands draw nothing.
+    """
     from matplotlib.figure import Figure
 
     class Shown(Figure):
@@ -43,6 +46,7 @@ def figure(
 
 
 def save_figure(fig: "Figure", path: Path) -> None:
+    """Write the figure in the format that the path's suffix names."""
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(
             f"Cannot tell a picture format from {path.name!r}. End it in .png, .svg or .pdf."
@@ -72,14 +76,14 @@ def heatmap(
     ax.set(**labels)
     for row, line in enumerate(table if numbers else []):
         for column, value in enumerate(line):
-            colour = "white" if value > 0.6 * top else INK
+            color = "white" if value > 0.6 * top else INK
             ax.text(
                 column,
                 row,
                 format(value, numbers or ""),
                 ha="center",
                 va="center",
-                color=colour,
+                color=color,
                 fontsize=8,
             )
     return image

@@ -29,7 +29,11 @@ def on_a_terminal() -> bool:
 
 
 class ProgressBar(tqdm):  # type: ignore[type-arg]
-    """Shows loss, tokens a second and time left on standard error. In a log, that is a line every half minute."""
+    """Shows loss, tokens a second and time left on standard error.
+
+    A plain text bar works in a terminal and in a notebook alike. In a log, it becomes a line every
+    half minute. `TQDM_DISABLE=1` turns it off.
+    """
 
     def __init__(self, done: float | None = 0.0) -> None:
         layout = (

@@ -1,13 +1,20 @@
+import ast
+import re
 import shutil
 import site
 import subprocess
 import sys
 import venv
 import zipfile
+from configparser import ConfigParser
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, posix_only
+from helpers import ROOT
+
+import annotated_transformer as package
 
 
 def test_help_needs_no_torch():
@@ -19,34 +26,77 @@ assert "torch" not in sys.modules"""
     assert "--d-model" in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
-@posix_only
-def test_any_module_can_be_imported_first():
-    code = """import importlib, os, pkgutil, torch, pydantic, typer, sacrebleu, annotated_transformer as at
-for module in pkgutil.walk_packages(at.__path__, "annotated_transformer."):
-    if "._" not in module.name:
-        if not os.fork():
-            importlib.import_module(module.name)
-            os._exit(0)
-        assert os.wait()[1] == 0, module.name
-assert "train" in dir(at) and not hasattr(at, "nothing")"""
+ORDER = [
+    "errors", "files", "progress", "plots", "model", "training", "decoding", "long", "data", "text",
+    "storage", "translation", "language", "pretrained", "runs", "course", "book", "cli",
+]  # fmt: skip
+PACKAGE = ROOT / "annotated_transformer"
+
+
+def imported_modules(path):
+    """The modules of ours that this one imports, each as a list such as ["model", "masks"]."""
+    home = ".".join(path.relative_to(ROOT).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            name = resolve_name("." * node.level + (node.module or ""), home)
+            if name.startswith("annotated_transformer."):
+                yield name.split(".")[1:]
+
+
+def test_a_sub_package_imports_only_from_those_before_it():
+    for path in [*PACKAGE.glob("[a-z]*.py"), *PACKAGE.glob("*/*.py")]:
+        own = ORDER.index(path.relative_to(PACKAGE).parts[0].removesuffix(".py"))
+        later = [name for name in imported_modules(path) if ORDER.index(name[0]) > own]
+        assert later == [], path
+
+
+def test_no_imports_go_in_a_circle():
+    graph = {
+        (path.parent.name, path.stem): {tuple(name) for name in imported_modules(path)}
+        for path in PACKAGE.glob("*/*.py")
+    }
+    assert len(list(TopologicalSorter(graph).static_order())) >= len(graph) > 50
+
+
+def test_an_appendix_notebook_is_the_module_at_its_path_and_adds_to_no_other():
+    for path in (ROOT / "nbs" / "appendix").rglob("[a-z]*.ipynb"):
+        module = ".".join(path.relative_to(ROOT / "nbs" / "appendix").with_suffix("").parts)
+        named = re.findall(r"#\| (?:default_exp|export\w?) ([\w.]+)", path.read_text("utf-8"))
+        assert named == [module.replace(".init", ".__init__")]
+
+
+def test_type_checkers_see_every_top_level_name():
+    tree = ast.parse((PACKAGE / "__init__.py").read_text("utf-8"))
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level]
+    typed = {alias.name: node.module for node in imports for alias in node.names}
+    assert typed == package._MODULE_OF
+    assert all(hasattr(package, name) for name in typed) and not hasattr(package, "nothing")
+
+
+def test_the_model_its_losses_and_its_searches_need_only_torch():
+    (settings := ConfigParser()).read(ROOT / "settings.ini")
+    wanted = {re.split("[<>=]", line)[0] for line in settings["DEFAULT"]["requirements"].split()}
+    missing = {name.replace("-", "_") for name in wanted - {"torch", "filelock"}}  # torch needs it
+    code = f"""import sys
+sys.modules.update(dict.fromkeys({missing}))
+import torch
+from annotated_transformer import Batch, ChunkedLossCompute, LabelSmoothing, NoamOpt, beam_search, make_model
+model, ids = make_model(9, 9, 1, 8, 8, 2), torch.tensor([[1, 5, 2]])
+opt, batch = NoamOpt(8, 1, 10, torch.optim.Adam(model.parameters())), Batch(ids, ids)
+hidden = model(batch.src, batch.trg, batch.src_mask, batch.trg_mask)
+assert ChunkedLossCompute(model.generator, LabelSmoothing(9, 0, 0.1), opt)(hidden, batch.trg_y, 2) > 0
+assert beam_search(model, ids, batch.src_mask, 4, 1, 2)[0].tokens"""
+    assert "numpy" in missing
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_importing_needs_no_extra():
-    code = (
-        "import sys, annotated_transformer.cli.commands as c; c.library.train; print(*sys.modules)"
-    )
+    code = """import sys, annotated_transformer.cli.commands
+from annotated_transformer import *
+print(*sys.modules)"""
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "torch" in loaded
-    assert not loaded & {
-        "torchtext",
-        "spacy",
-        "matplotlib",
-        "nbdev",
-        "IPython",
-        "ctranslate2",
-        "tensorboard",
-    }
+    extras = "torchtext spacy matplotlib nbdev IPython ctranslate2 tensorboard transformers av"
+    assert "torch" in loaded and not loaded & set(extras.split())
 
 
 @pytest.mark.slow

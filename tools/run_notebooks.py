@@ -129,22 +129,22 @@ def main() -> int:
         "paths",
         nargs="*",
         type=Path,
-        help="default: all, with training runs shortened and not saved, and without --save none that downloads",
+        help="default: every page that downloads nothing, with training runs shortened and not saved",
     )
     parser.add_argument("--save", action="store_true")
     parser.add_argument("--short", action="store_true", help="shorten a single notebook too")
+    parser.add_argument("--downloads", action="store_true", help="the pages that download models")
     arguments = parser.parse_args()
-    paths = arguments.paths or [p for p in notebooks() if arguments.save or not downloads(p)]
+    pages = [path for path in notebooks() if not is_appendix(path)]  # that only defines things
+    paths = arguments.paths or [path for path in pages if downloads(path) == arguments.downloads]
     if len(arguments.paths) == 1 and not arguments.short:
         return not run(paths[0], arguments.save, echo=True)
-    saves = [
-        arguments.save and not (p.stem in TRAINING_RUNS or is_appendix(p.resolve())) for p in paths
-    ]
+    saves = [arguments.save and path.stem not in TRAINING_RUNS for path in paths]
     os.environ["OMP_NUM_THREADS"] = "1"
     forks = "forkserver" in multiprocessing.get_all_start_methods()
     context = multiprocessing.get_context("forkserver" if forks else "spawn")
     context.set_forkserver_preload(
-        ["nbclient", "IPython", "annotated_transformer", "torch._dynamo", "matplotlib.figure"]
+        ["nbclient", "IPython", "sacrebleu", "torch._dynamo", "matplotlib.figure"]
     )
     with tempfile.TemporaryDirectory() as scratch:
         shorten_training_runs(Path(scratch))

@@ -32,10 +32,8 @@ class Diagram:
     ) -> Any:
         from matplotlib.patches import Rectangle
 
-        colours: dict[str, Any] = {"facecolor": BLUE if bold else "#eef3f8", "edgecolor": INK}
-        box = self.ax.add_patch(
-            Rectangle((x - width / 2, y - height / 2), width, height, **colours)
-        )
+        colors: dict[str, Any] = {"facecolor": BLUE if bold else "#eef3f8", "edgecolor": INK}
+        box = self.ax.add_patch(Rectangle((x - width / 2, y - height / 2), width, height, **colors))
         self.text(x, y, text, color="white" if bold else INK)
         return box
 
@@ -74,6 +72,12 @@ def flow(*steps: str, bold: int | None = None, height: float = 0.62) -> Diagram:
 
 # %% ../../nbs/appendix/book/diagrams.ipynb #b9fb277f
 class _Map(Diagram):
+    """The model's architecture, with the boxes whose names contain one of `lit` filled in.
+
+    The decoder is the mirror image of the encoder, so that the memory reaches cross-attention
+    without crossing a line.
+    """
+
     def __init__(self, lit: Sequence[str], width: float = 7.4, height: float = 5.45) -> None:
         super().__init__(width, height)
         self.lit = lit
@@ -140,14 +144,14 @@ def architecture_map(*lit: str) -> Diagram:
     """The whole model, with the boxes whose names contain one of `lit` filled in."""
     d, last = _Map(lit), ("feed-forward", "")
     source, target = "Die Frau sieht den Hund an . </s>", "<s> The woman looks at the"
-    reader, _ = d.half(0.6, 1, "encoder", source, [("self-attention", "padding mask"), last])
+    encoder_norm, _ = d.half(0.6, 1, "encoder", source, [("self-attention", "padding mask"), last])
     attentions = [("self-attention", "causal mask"), ("cross-attention", "padding mask")]
-    writer, (_, cross, _) = d.half(6.8, -1, "decoder", target, [*attentions, last])
+    decoder_norm, (_, cross, _) = d.half(6.8, -1, "decoder", target, [*attentions, last])
     memory = d.part(2.2, 3.85, "memory", 0.9)
-    d.arrows(reader, (0.6, 3.85), memory, linewidth=2)
+    d.arrows(encoder_norm, (0.6, 3.85), memory, linewidth=2)
     d.arrows(memory, (3.7, 3.85), (3.7, cross.get_center()[1]), cross)
     d.shape(2.65, 3.97, "S × d", 1), d.shape(6.5, 4.22, "T × d", -1)  # type: ignore[func-returns-value]
-    d.arrows(writer, d.part(6.8, 4.72, "generator", 1.0), (6.8, 5.11), linewidth=2)
+    d.arrows(decoder_norm, d.part(6.8, 4.72, "generator", 1.0), (6.8, 5.11), linewidth=2)
     d.shape(6.8, 4.98, "T × vocabulary", -1)
     d.part(5.75, 5.25, "probabilities of the next token: dog", 3.1)
     legend = (
@@ -160,8 +164,8 @@ def architecture_map(*lit: str) -> Diagram:
 def decoder_map() -> Diagram:
     """The right half alone."""
     d, sublayers = _Map((), 5.2, 4.6), [("self-attention", "causal mask"), ("feed-forward", "")]
-    writer, _ = d.half(1.0, 1, "decoder", "T o   b e ,   o r   n o", sublayers)
-    d.arrows(writer, d.part(1.0, 3.85, "generator", 1.0), (1.0, 4.26), linewidth=2)
+    decoder_norm, _ = d.half(1.0, 1, "decoder", "T o   b e ,   o r   n o", sublayers)
+    d.arrows(decoder_norm, d.part(1.0, 3.85, "generator", 1.0), (1.0, 4.26), linewidth=2)
     d.shape(1.0, 4.12, "T × vocabulary", 1)
     d.part(2.05, 4.4, 'probabilities of the next token: "t"', 3.1)
     legend = "T: tokens so far\nd: numbers in a\ntoken's vector"

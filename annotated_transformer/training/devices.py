@@ -30,9 +30,7 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     """The device of that name. `auto` is CUDA if there is one that works, and else the CPU."""
     name, gpus = str(name), torch.cuda.device_count() if torch.cuda.is_available() else 0
     if name == "auto":
-        name = (
-            "cuda" if gpus and _gpu_works() else "cpu"
-        )  # MPS has never been run, so you must ask for it
+        name = "cuda" if gpus and _gpu_works() else "cpu"  # MPS is untested, so it is never chosen
     if not re.fullmatch(r"cpu|mps(:0)?|cuda(:(0|[1-9]\d?))?", name):
         raise InputError(f"There is no device {name!r}. Choose auto, cpu, cuda, cuda:N or mps.")
     if name == "cuda":
@@ -52,6 +50,7 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
 
 # %% ../../nbs/appendix/training/devices.ipynb #3754fa4a
 def processor_name(device: torch.device) -> str:
+    """What a run records, since each kind of processor rounds in its own way."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return (
@@ -60,6 +59,7 @@ def processor_name(device: torch.device) -> str:
 
 # %% ../../nbs/appendix/training/devices.ipynb #ba8bd3ab
 def _cpu_has_bf16() -> bool:
+    """A processor without instructions for bf16 emulates them, many times slower than fp32."""
     library = torch.backends.mkldnn  # it holds torch's bf16 products for CPUs
     return bool(
         torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -92,7 +92,7 @@ def computing_in(precision: str, device: torch.device) -> torch.autocast:
 
 # %% ../../nbs/appendix/training/devices.ipynb #d6a9851c
 def random_state(device: torch.device) -> dict[str, Tensor]:
-    """The state of the generators that work on `device` draws from, by device type."""
+    """The state of the generators that `device` uses, by device type."""
     state = {"cpu": torch.get_rng_state()}
     if device.type != "cpu":
         state[device.type] = torch.get_device_module(device).get_rng_state(device)
@@ -100,6 +100,7 @@ def random_state(device: torch.device) -> dict[str, Tensor]:
 
 
 def set_random_state(state: Mapping[str, Tensor], device: torch.device) -> None:
+    """Restore what `random_state` returned."""
     torch.set_rng_state(state["cpu"].clone())
     if device.type != "cpu" and device.type in state:
         torch.get_device_module(device).set_rng_state(state[device.type].clone(), device)

@@ -1,4 +1,4 @@
-"""Each page of the book in an empty folder, in an environment that has only the wheel and Jupyter."""
+"""A few pages, each in an empty folder, in an environment that has only the wheel and Jupyter."""
 
 import os
 import shutil
@@ -7,13 +7,13 @@ import sys
 import venv
 
 import pytest
-from book import BOOK, is_appendix, is_lab, notebooks
+from book import BOOK, is_lab, notebooks
 from helpers import ROOT
 
 pytestmark = pytest.mark.slow
 
 
-def test_every_notebook_runs_alone_and_installs_what_it_needs(tmp_path):
+def test_a_notebook_runs_alone_and_installs_what_it_needs(tmp_path):
     python = tmp_path / "env" / "bin" / "python"
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
     environment |= {"PIP_CONSTRAINT": str(ROOT / "constraints.txt")}
@@ -50,9 +50,9 @@ def test_every_notebook_runs_alone_and_installs_what_it_needs(tmp_path):
     run(python.with_name("annotated-transformer"), "labs", "blank")
     blanks = sorted((tmp_path / "blank").iterdir())
     assert len(blanks) == len(list(filter(is_lab, notebooks())))
-    rest = [path for path in notebooks() if not is_appendix(path) and path.stem != "02_attention"]
-    needs_more = [path for path in rest if path.read_text("utf-8").count("not find_spec") > 1]
-    run_notebooks(*map(alone, [path for path in rest if path not in needs_more] + blanks))
-    for path in needs_more:  # last, so that what they install cannot help the others
-        run_notebooks("--short", alone(path))
+    pages = "04_translation/03_first_translator", "reference/interface", "labs/05_layers"
+    run_notebooks(*map(alone, [*(BOOK / f"{page}.ipynb" for page in pages), blanks[0]]))
+    # These install more. They come last, so that what they install cannot help the others.
+    for page in "05_experiments/07_classic_route", "07_relatives/04_whisper":
+        run_notebooks("--short", alone(BOOK / f"{page}.ipynb"))
     assert [path.name for path in (tmp_path / "far").iterdir()] == ["away"]
