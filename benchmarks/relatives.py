@@ -1,7 +1,5 @@
 """Vectors, labels and texts from real weights in float32, beside transformers, from input to answer."""
 
-import soundfile
-import soxr
 import torch
 import transformers
 from common import median_seconds, record
@@ -67,7 +65,7 @@ def transcribe(name):
     prepare = transformers.AutoProcessor.from_pretrained(name)
 
     def theirs():  # told the language, since it would run its encoder twice to find it out
-        samples = soxr.resample(*soundfile.read(file, dtype="float32"), 16_000)
+        samples = ours.samples(file).numpy()
         heard = prepare(samples, sampling_rate=16_000, return_tensors="pt").input_features
         [ids] = peer.generate(heard, language="en", task="transcribe")
         return prepare.decode(ids, skip_special_tokens=True).strip()

@@ -27,8 +27,8 @@ if not find_spec("{}"):
     subprocess.check_call([sys.executable, "-m", "pip", "install", "--quiet", source])"""
 _EXTRAS = {  # by the code that needs them
     "from torchtext": {"torchtext": "torchtext==0.6.0"},
-    DOWNLOADS: {"huggingface_hub": "huggingface_hub", "tokenizers": "tokenizers"},
-    ".transcribe(": {"soundfile": "soundfile", "soxr": "soxr"},
+    DOWNLOADS: {"transformers": "transformers>=5"},
+    ".transcribe(": {"av": "av"},
 }
 
 

@@ -7,48 +7,53 @@ __all__ = ['sampled_tokens', 'until_stop']
 
 # %% ../../nbs/06_gpt/06_generate.ipynb #6427cbc9
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 
 import torch
+from torch import Tensor, nn
 
 from ..data.tokenizers import END, PAD, START, UNKNOWN
 from ..decoding.cache_check import cache_for
-from ..decoding.sampling import Sampler
-from ..model.decoder_only import DecoderOnly
 from ..model.parts import predictor, unwrapped
 from ..model.transformer import evaluating
 
 # %% ../../nbs/06_gpt/06_generate.ipynb #c6ef7a84
 def sampled_tokens(
-    model: DecoderOnly,
+    model: nn.Module,
     prompt: Sequence[int],
     context: int,
-    sampler: Sampler,
+    sampler: Callable[[Tensor, torch.Generator | None], Tensor],
     generator: torch.Generator | None = None,
     *,
-    start: Sequence[int] = (START,),  # what each window begins with
+    start: Sequence[int] = (START,),
     forbidden: Sequence[int] = (PAD, START, END, UNKNOWN),
+    max_tokens: int = sys.maxsize,
 ) -> Iterator[int]:
-    """An endless continuation. When the window is full, it starts again from its newer half."""
-    window = list(prompt[max(0, len(prompt) - context + len(start)) :])
-    model, unread, device = unwrapped(model), [*start, *window], next(model.parameters()).device
-    cache, predict, parts = cache_for(model), predictor(model), list(model.modules())
-    while True:
-        tokens = torch.tensor([unread if cache else [*start, *window]], device=device)
-        # This block must end before the yield, where the caller's code runs.
-        with (
-            torch.no_grad(),
-            evaluating(model) if any(p.training for p in parts) else nullcontext(),
-        ):
-            log_probs = predict((model(tokens, cache=cache) if cache else model(tokens))[:, -1])
+    """Yield the tokens that follow `prompt`. A full window starts again from its newer half.
+
+    Every window begins with `start`, and holds at most `context` tokens. `sampler` chooses a token
+    from `(1, vocab)` log-probabilities, in which the `forbidden` ones are impossible.
+    """
+    model, device = unwrapped(model), next(model.parameters()).device
+    predict, modules = predictor(model), list(model.modules())
+    window = [*start, *prompt[max(0, len(prompt) - context + len(start)) :]]
+    longest = min(context, len(window) + max_tokens)
+    cache, unread = cache_for(model, longest), window
+    for _ in range(max_tokens):
+        tokens = torch.tensor([unread if cache else window], device=device)
+        no_dropout = evaluating(model) if any(m.training for m in modules) else nullcontext()
+        with torch.no_grad(), no_dropout:  # this must end before the yield, where the caller runs
+            hidden = model(tokens, cache=cache) if cache else model(tokens)
+            log_probs = predict(hidden[:, -1])
         log_probs[:, list(forbidden)] = -math.inf
-        yield (token := int(sampler(log_probs, generator)))
-        window.append(token)
-        unread = [token]
-        if len(start) + len(window) > context:
-            window, cache = window[len(window) - context // 2 :], cache_for(model)
-            unread = [*start, *window]
+        token = int(sampler(log_probs, generator))
+        yield token
+        window, unread = [*window, token], [token]
+        if len(window) > context:
+            window = [*start, *window[len(window) - context // 2 :]]
+            cache, unread = cache_for(model, longest), window
 
 # %% ../../nbs/06_gpt/06_generate.ipynb #06b13e6c
 def until_stop(pieces: Iterable[str], stops: Sequence[str]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..model.decoder_only import DecoderOnly, make_language_model
 from ..model.layers import PositionwiseFeedForward
-from .configs import Gpt2Config
+from .configs import Config
 from .weights import Weights, renamed
 
 # %% ../../nbs/06_gpt/07_gpt2.ipynb #c96fe6fc
@@ -25,10 +25,10 @@ class LearntPositions(nn.Module):
         self.table = nn.Embedding(length, d_model)
 
     def forward(self, x: Tensor, offset: int = 0) -> Tensor:
-        if (end := offset + x.size(1)) > (most := self.table.num_embeddings):
-            raise InputError(
-                f"This model has learnt {most:,} positions, and got {end:,} tokens. Use fewer."
-            )
+        """`x` is `(batch, length, d_model)`, and its first position is `offset`."""
+        end, limit = offset + x.size(1), self.table.num_embeddings
+        if end > limit:
+            raise InputError(f"This model has learned {limit:,} positions, and got {end:,} tokens.")
         return x + self.table.weight[offset:end]
 
 # %% ../../nbs/06_gpt/07_gpt2.ipynb #10ede377
@@ -40,20 +40,20 @@ class GeluFeedForward(PositionwiseFeedForward):
         self.gelu = nn.GELU("none" if exact else "tanh")
 
     def forward(self, x: Tensor) -> Tensor:
+        """From `(..., d_model)` to the same shape."""
         return self.contract(self.gelu(self.expand(x)))
 
 # %% ../../nbs/06_gpt/07_gpt2.ipynb #8b4e512a
-def make_gpt2(config: Gpt2Config) -> DecoderOnly:
+def make_gpt2(config: Config) -> DecoderOnly:
     """GPT-2's form, with untrained weights."""
     vocab, d_model, d_ff = config.vocab_size, config.n_embd, config.n_inner or 4 * config.n_embd
     model: Any = make_language_model(vocab, config.n_layer, d_model, d_ff, config.n_head, dropout=0)
     model.tgt_embed = nn.Sequential(
         nn.Embedding(vocab, d_model), LearntPositions(d_model, config.n_positions)
     )
+    exact = config.activation_function == "gelu"
     for layer in model.decoder.layers:
-        layer.feed_forward = GeluFeedForward(
-            d_model, d_ff, exact=config.activation_function == "gelu"
-        )
+        layer.feed_forward = GeluFeedForward(d_model, d_ff, exact=exact)
     for norm in (part for part in model.modules() if isinstance(part, nn.LayerNorm)):
         norm.eps = config.layer_norm_epsilon
     model.generator.proj = nn.Linear(d_model, vocab, bias=False)
@@ -78,7 +78,7 @@ _NAMES = {
 }  # fmt: skip
 
 # %% ../../nbs/06_gpt/07_gpt2.ipynb #77940af7
-def gpt2_weights(theirs: Weights, config: Gpt2Config) -> Weights:
+def gpt2_weights(theirs: Weights, config: Config) -> Weights:
     """GPT-2's tensors under our names."""
     ours = {}
     for name, tensor in renamed(theirs, _NAMES, prefix="transformer.").items():

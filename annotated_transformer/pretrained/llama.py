@@ -17,7 +17,7 @@ from ..long.positions import LongAttention, NoPositions
 from ..model.decoder_only import DecoderOnly, make_language_model
 from ..model.masks import Mask
 from ..model.modern import RMSNorm, SwiGLU
-from .configs import LlamaConfig
+from .configs import Config
 from .weights import Weights, renamed
 
 # %% ../../nbs/06_gpt/08_llama.ipynb #64297092
@@ -34,9 +34,8 @@ class GroupedQueryAttention(LongAttention):
         self.key, self.value = (nn.Linear(d_model, groups * self.d_k, bias=False) for _ in range(2))
 
     def split_heads(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (-1, self.d_k)).transpose(
-            1, 2
-        )  # (batch, heads or groups, length, d_k)
+        """To `(batch, heads, length, d_k)` for queries, and `(batch, groups, ...)` for the others."""
+        return x.unflatten(-1, (-1, self.d_k)).transpose(1, 2)
 
     def mix(
         self, queries: Tensor, keys: Tensor, values: Tensor, mask: Mask
@@ -45,14 +44,15 @@ class GroupedQueryAttention(LongAttention):
         return super().mix(queries, keys, values, mask)
 
 # %% ../../nbs/06_gpt/08_llama.ipynb #0c31393d
-def make_llama(config: LlamaConfig) -> DecoderOnly:
+def make_llama(config: Config) -> DecoderOnly:
     """Llama's form, with untrained weights."""
     vocab, d_model, h = config.vocab_size, config.hidden_size, config.num_attention_heads
-    d_ff, groups = config.intermediate_size, config.num_key_value_heads or h
+    d_ff, groups = config.intermediate_size, config.num_key_value_heads
+    base = config.rope_parameters["rope_theta"]
     model: Any = make_language_model(vocab, config.num_hidden_layers, d_model, d_ff, h, dropout=0)
     model.tgt_embed = nn.Sequential(nn.Embedding(vocab, d_model), NoPositions(dropout=0))
     for layer in model.decoder.layers:
-        layer.self_attn = GroupedQueryAttention(h, d_model, groups, base=config.base)
+        layer.self_attn = GroupedQueryAttention(h, d_model, groups, base=base)
         layer.feed_forward = SwiGLU(d_model, d_ff)
         for connection in layer.sublayer:
             connection.norm = RMSNorm(d_model, config.rms_norm_eps)
@@ -81,12 +81,9 @@ _NAMES = {
 }  # fmt: skip
 
 # %% ../../nbs/06_gpt/08_llama.ipynb #b9fa5f14
-def llama_weights(theirs: Weights, config: LlamaConfig) -> Weights:
+def llama_weights(theirs: Weights, config: Config) -> Weights:
     """Llama's tensors under our names."""
-    ours, d_k = (
-        renamed(theirs, _NAMES, prefix="model."),
-        config.hidden_size // config.num_attention_heads,
-    )
+    ours, d_k = renamed(theirs, _NAMES, prefix="model."), config.head_dim
     for name, matrix in ours.items():
         if name.endswith(("query.weight", "key.weight")) and len(matrix) % d_k == 0:
             ours[name] = matrix.unflatten(0, (-1, 2, d_k // 2)).transpose(1, 2).flatten(0, 2)
@@ -104,6 +101,7 @@ class MixtureOfExperts(nn.Module):
         self.router = nn.Linear(d_model, len(experts), bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        """From `(..., d_model)` to the same shape."""
         tokens = x.flatten(0, -2)
         shares, picks = self.router(tokens).softmax(dim=-1).topk(self.chosen)  # (tokens, chosen)
         sums = shares.sum(dim=-1, keepdim=True)

@@ -13,16 +13,15 @@ from ..model.attention import MultiHeadedAttention
 from ..model.layers import Encoder, EncoderLayer
 from ..model.transformer import Generator
 from .bert import EncoderOnly
-from .configs import VitConfig
+from .configs import Config, label_names
 from .gpt2 import GeluFeedForward, LearntPositions
 from .weights import Weights, renamed
 
 # %% ../../nbs/07_relatives/05_vit.ipynb #1cb1bbe9
 def patches(pixels: Tensor, size: int) -> Tensor:
     """From `(batch, 3, height, width)` to `(batch, patches, 3 * size * size)`, row by row."""
-    squares = pixels.unfold(2, size, size).unfold(
-        3, size, size
-    )  # (batch, 3, rows, columns, size, size)
+    # (batch, 3, rows, columns, size, size)
+    squares = pixels.unfold(2, size, size).unfold(3, size, size)
     return squares.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(1, 2)
 
 # %% ../../nbs/07_relatives/05_vit.ipynb #682be2b5
@@ -39,7 +38,7 @@ class PatchEmbeddings(nn.Module):
         return torch.cat([self.first.expand(len(tokens), -1, -1), tokens], dim=1)
 
 # %% ../../nbs/07_relatives/05_vit.ipynb #1bb34032
-def make_vit(config: VitConfig) -> EncoderOnly:
+def make_vit(config: Config) -> EncoderOnly:
     """ViT's form, with untrained weights."""
     d_model, count = config.hidden_size, (config.image_size // config.patch_size) ** 2
     attn = MultiHeadedAttention(config.num_attention_heads, d_model, dropout=0.0)
@@ -49,7 +48,7 @@ def make_vit(config: VitConfig) -> EncoderOnly:
         nn.Sequential(
             PatchEmbeddings(config.patch_size, d_model), LearntPositions(d_model, 1 + count)
         ),
-        Generator(d_model, len(config.labels)),
+        Generator(d_model, len(label_names(config))),
     )
     for norm in (part for part in model.modules() if isinstance(part, nn.LayerNorm)):
         norm.eps = config.layer_norm_eps
@@ -74,7 +73,7 @@ _NAMES = {
 }  # fmt: skip
 
 
-def vit_weights(theirs: Weights, config: VitConfig) -> Weights:
+def vit_weights(theirs: Weights, config: Config) -> Weights:
     """ViT's tensors under our names."""
     ours = renamed(theirs, _NAMES, prefix="vit.")
     for name, tensor in ours.items():

@@ -175,7 +175,8 @@ def test_it_learns_streams_and_stops(poet):
 def test_a_character_split_over_tokens_arrives_whole(monkeypatch):
     tokens = encode_text("a🙂b", BPE).tolist()
     monkeypatch.setattr(
-        "annotated_transformer.language.language_model.sampled_tokens", lambda *_: iter(tokens)
+        "annotated_transformer.language.language_model.sampled_tokens",
+        lambda *_, **__: iter(tokens),
     )
     assert len(tokens) == 6 and list(LanguageModel(small({}), BPE).generate()) == ["a", "🙂", "b"]
 

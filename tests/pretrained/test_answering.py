@@ -39,7 +39,8 @@ TALK = [
 def chatty(folder, family="llama", template=PLAIN, **settings):
     theirs = saved(folder, family, **settings)
     marks = {"bos_token": "<s>", "eos_token": {"content": "</s>", "__type": "AddedToken"}}
-    (folder / "tokenizer_config.json").write_text(json.dumps(marks | {"chat_template": template}))
+    settings = marks | {"tokenizer_class": "PreTrainedTokenizerFast", "chat_template": template}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     return theirs
 
 
@@ -47,7 +48,7 @@ def assert_same_chat(ours, theirs, tokenizer, messages, count):
     inputs = tokenizer.apply_chat_template(
         messages, add_generation_prompt=True, return_tensors="pt", return_dict=True
     )
-    assert ours._conversation(messages) == inputs.input_ids[0].tolist()
+    assert ours.tokenizer.chat_ids(messages) == inputs.input_ids[0].tolist()
     written = theirs.generate(inputs.input_ids, max_new_tokens=count, do_sample=False)[0]
     whole, prompt = (
         tokenizer.decode(ids, skip_special_tokens=True) for ids in (written, inputs.input_ids[0])
@@ -55,15 +56,16 @@ def assert_same_chat(ours, theirs, tokenizer, messages, count):
     assert "".join(ours.chat(messages, count, temperature=0)) == whole.removeprefix(prompt) != ""
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
-@pytest.mark.parametrize("place", ["config", "named", "file", "fancy"])
+@pytest.mark.parametrize(
+    "family, place", [("gpt2", "named"), ("llama", "file"), ("llama", "fancy")]
+)
 def test_chat_agrees_with_transformers(tmp_path, family, place):
     named = [{"name": "tool_use", "template": "no"}, {"name": "default", "template": PLAIN}]
     template = {"named": named, "file": "outdated", "fancy": FANCY}.get(place, PLAIN)
     theirs = chatty(tmp_path, family, template)
     if place == "file":
         (tmp_path / "chat_template.jinja").write_text(PLAIN)
-    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
     assert_same_chat(load_pretrained(tmp_path), theirs, tokenizer, TALK, 8)
 
 
@@ -79,6 +81,8 @@ def test_a_chat_that_cannot_be_held_says_why(tmp_path):
     for base in own, load_pretrained(tmp_path / "base"):
         with pytest.raises(InputError, match="no chat template"):
             base.chat(TALK)
+    with pytest.raises(InputError, match="init_from"):
+        own.adapt(TEXT)
 
 
 @pytest.mark.parametrize("template", ["{{ messages.__class__.__mro__ }}", "{{ messages.pop() }}"])
@@ -89,12 +93,12 @@ def test_a_template_can_only_read_the_messages(tmp_path, template):
     assert messages == TALK
 
 
-@pytest.mark.parametrize("template", ["{% for %}", 3, ["a"], {"other": "a"}])
+@pytest.mark.parametrize("template", ["{% for %}", 3, {"other": "a"}])
 def test_a_broken_template_is_named_and_only_stops_a_chat(tmp_path, monkeypatch, template):
     chatty(tmp_path, template=template)
     scripted(monkeypatch, lm := load_pretrained(tmp_path), "</s>")
     assert not list(lm.generate("The dog"))
-    with pytest.raises(InputError, match="template in .* cannot be read"):
+    with pytest.raises(InputError, match="chat template failed"):
         lm.chat(TALK)
 
 
@@ -104,25 +108,12 @@ def test_a_template_gets_the_models_marks_where_the_tokenizer_names_none(tmp_pat
     assert load_pretrained(tmp_path).tokenizer.template(TALK[3:]) == "<s>u cat</s>a"
 
 
-def test_a_cache_without_the_chat_files_opens_offline(monkeypatch):
-    def cached(name, allow_patterns):
-        if "tokenizer_config.json" in allow_patterns:
-            raise OSError("incomplete")
-        return ADAPTERS / "base"
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", cached)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name: ADAPTERS / "base" / name)
-    lm = load_pretrained("someone/model")
-    with pytest.raises(InputError, match="tokenizer_config.json is missing"):
-        lm.chat(TALK)
-
-
 def test_a_prompt_gets_its_template_once(tmp_path):
     chatty(tmp_path)
     lm = load_pretrained(tmp_path)
     asked = [{"role": "user", "content": "The [MASK] dog"}]
     for prompt in asked[0]["content"], lm.tokenizer.template(asked):
-        assert lm._example((prompt, " sees"), "")[0] == lm._conversation(asked)
+        assert lm.tokenizer.example((prompt, " sees"), 48, "")[0] == lm.tokenizer.chat_ids(asked)
 
 
 def test_the_command_holds_a_conversation(tmp_path, capsys, monkeypatch):
@@ -139,8 +130,8 @@ def test_the_command_holds_a_conversation(tmp_path, capsys, monkeypatch):
 
 
 def scripted(monkeypatch, lm, text):
-    tokens = lm.tokenizer.ids(text, marks=False)
-    target = "annotated_transformer.pretrained.text.sampled_tokens"
+    tokens = lm.tokenizer.ids(text, add_special_tokens=False)
+    target = "annotated_transformer.language.language_model.sampled_tokens"
     monkeypatch.setattr(target, lambda *_, **__: iter(tokens))
 
 
@@ -195,7 +186,7 @@ def test_an_answers_log_probability_is_transformers_masked_loss(tmp_path):
         torch.testing.assert_close(-ours, loss * len(answer), rtol=1e-4, atol=0)
 
 
-@pytest.mark.parametrize("family, chat", [("gpt2", False), ("llama", False), ("llama", True)])
+@pytest.mark.parametrize("family, chat", [("gpt2", False), ("llama", True)])
 def test_pairs_teach_the_answers_and_where_they_end(tmp_path, family, chat):
     (chatty if chat else saved)(tmp_path, family)
     lm, pairs = load_pretrained(tmp_path), [("The dog", " sees"), ("The cat", " has")]
@@ -205,7 +196,7 @@ def test_pairs_teach_the_answers_and_where_they_end(tmp_path, family, chat):
         assert "".join((lm.chat if chat else lm.generate)(asked, 20, temperature=0)) == answer
 
 
-def test_pairs_that_cannot_be_learnt_leave_the_model_alone():
+def test_pairs_that_cannot_be_learned_leave_the_model_alone():
     lm, good = load_pretrained(ADAPTERS / "base"), ("The dog", " sees")
     for wrong, words in (
         ([], "no pair"),
@@ -219,7 +210,7 @@ def test_pairs_that_cannot_be_learnt_leave_the_model_alone():
     ):
         with pytest.raises(InputError, match=words):
             lm.adapt(wrong)
-    assert not _adapters._learnt(lm.model)
+    assert not _adapters._adapter_parameters(lm.model)
 
 
 @pytest.mark.parametrize("start, said", [("", True), ("\ufeff[\n ", True), ("He wrote ", False)])

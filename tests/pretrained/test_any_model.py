@@ -42,7 +42,7 @@ def input_for(family, folder):
 @pytest.mark.parametrize("family", FAMILIES)
 @torch.no_grad()
 def test_the_maps_are_those_of_transformers(tmp_path, family, monkeypatch, capsys):
-    monkeypatch.setattr("annotated_transformer.pretrained.text_to_text.MOST_TOKENS", 9)
+    monkeypatch.setattr("annotated_transformer.pretrained.text.MOST_TOKENS", 9)
     save, kinds, _ = FAMILIES[family]
     theirs, ours, given = save(tmp_path), load_pretrained(tmp_path), input_for(family, tmp_path)
     maps, arguments = attention_maps(ours, given), ours._replay(given, None).arguments
@@ -65,19 +65,10 @@ def test_the_maps_are_those_of_transformers(tmp_path, family, monkeypatch, capsy
             maps.weights["decoder"], torch.cat(found.decoder_attentions), atol=1e-4, rtol=0
         )
     capsys.readouterr()
-    for out in tmp_path / "maps.html", tmp_path / "maps.png":
-        command = [
-            "attention",
-            str(given),
-            "--model",
-            str(tmp_path),
-            "--out",
-            str(out),
-            "--head",
-            "0",
-        ]
-        assert _run(command) == (0, "") and out.stat().st_size
-        assert capsys.readouterr().out == maps.translation + "\n"
+    out = tmp_path / ("maps.png" if family in ("llama", "whisper") else "maps.html")
+    command = ["attention", str(given), "--model", str(tmp_path), "--out", str(out), "--head", "0"]
+    assert _run(command) == (0, "") and out.stat().st_size
+    assert capsys.readouterr().out == maps.translation + "\n"
     if kinds != ALL:
         assert f"Choose from {kinds[0]}" in _run([*command, "--kind", "cross"])[1]
 

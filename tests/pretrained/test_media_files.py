@@ -2,6 +2,7 @@
 
 import math
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -10,7 +11,8 @@ from PIL import Image
 from relatives import PICTURE
 
 from annotated_transformer import InputError
-from annotated_transformer.pretrained.media import read_picture, read_sound
+from annotated_transformer.pretrained.audio import read_sound
+from annotated_transformer.pretrained.images import read_picture
 
 
 def tone(rate, seconds=1.0):
@@ -24,7 +26,7 @@ def tone(rate, seconds=1.0):
         ("CD.WAV", 44_100, [1, 1], "PCM_16", 1e-3),
         ("one side louder.flac", 48_000, [1.5, 0.5], "PCM_24", 1e-3),
         ("phöne.wav", 8_000, [1], "PCM_U8", 0.02),
-        ("studio.wav", 96_000, [1] * 6, "FLOAT", 1e-3),
+        ("studio.wav", 96_000, [1] * 8, "FLOAT", 1e-3),
         ("memo.ogg", 44_100, [1, 1], "VORBIS", 0.05),
         ("memo.mp3", 44_100, [1, 1], "MPEG_LAYER_III", 0.05),
     ],
@@ -33,6 +35,19 @@ def test_a_recording_gives_the_same_samples(tmp_path, name, rate, shares, subtyp
     soundfile.write(tmp_path / name, np.outer(tone(rate), shares), rate, subtype)
     found, expected = read_sound(tmp_path / name, 16_000, 30), torch.tensor(tone(16_000))
     assert len(found) == 16_000 and (found - expected)[500:-500].abs().max() < tolerance
+
+
+def test_an_m4a_is_read_but_a_playlist_is_not(tmp_path):
+    with av.open(tmp_path / "phone.m4a", "w") as container:
+        stream = container.add_stream("aac", rate=16_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(tone(16_000)[None].astype("f"), "flt", "mono")
+        frame.sample_rate, frame.pts = 16_000, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    found = read_sound(tmp_path / "phone.m4a", 16_000, 30)[:16_000]
+    assert (found - torch.tensor(tone(16_000)))[2000:-2000].abs().max() < 0.1
+    (tmp_path / "list.wav").write_text("ffconcat version 1.0\nfile phone.m4a\n")
+    with pytest.raises(InputError, match="as sound"):
+        read_sound(tmp_path / "list.wav", 16_000, 30)
 
 
 def test_sound_past_the_limit_is_refused_with_that_reason(tmp_path):

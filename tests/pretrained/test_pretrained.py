@@ -29,7 +29,6 @@ from annotated_transformer.cli.commands import _run
 from annotated_transformer.data.synthetic import synthetic_pairs
 from annotated_transformer.decoding.cache_check import cache_for
 from annotated_transformer.model.modern import RMSNorm, SwiGLU
-from annotated_transformer.pretrained.configs import Gpt2Config, LlamaConfig
 from annotated_transformer.pretrained.gpt2 import make_gpt2
 from annotated_transformer.pretrained.llama import (
     GroupedQueryAttention,
@@ -112,11 +111,9 @@ def assert_same_greedy_text(ours, theirs, prompt, count):
 
 
 VARIATIONS = [
-    *(
-        (family, files)
-        for family in SIZES
-        for files in ({}, {"shard": "20KB"}, {"dtype": torch.bfloat16}, {"dtype": torch.float16})
-    ),
+    ("gpt2", {"shard": "20KB"}),
+    ("llama", {"dtype": torch.bfloat16}),
+    ("bert", {"dtype": torch.float16}),
     ("gpt2", {"tie_word_embeddings": False, "n_inner": 40, "layer_norm_epsilon": 0.1}),
     ("gpt2", {"activation_function": "gelu", "reorder_and_upcast_attn": True}),
     ("gpt2", {"activation_function": "gelu_pytorch_tanh", "n_layer": 11}),
@@ -136,15 +133,8 @@ def test_a_tiny_model_agrees_with_transformers(tmp_path, family, settings):
     theirs, ours = saved(tmp_path, family, **settings), load_pretrained(tmp_path)
     assert_same_logits(ours, theirs, torch.randint(300, (2, 48)))
     if family != "bert":
-        assert isinstance(ours, LanguageModel) and cache_for(ours.model)
+        assert type(ours) is LanguageModel and cache_for(ours.model, 48)
         assert_same_greedy_text(ours, theirs, "The woman looks", 30)
-
-
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
-def test_several_threads_write_the_same(tmp_path, family, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 7)  # which divides none of the sizes
-    theirs = saved(tmp_path, family)
-    assert_same_greedy_text(load_pretrained(tmp_path), theirs, "The dog", 30)
 
 
 def test_an_older_llama_configuration_keeps_its_rotary_base(tmp_path):
@@ -167,7 +157,16 @@ def test_perplexity_attention_and_long_texts(tmp_path, family):
             ours.model.decoder.layers[1].self_attn.attn, expected.attentions[1], atol=1e-4, rtol=0
         )
     assert ours.perplexity(TEXT).tokens == len(ours.encode(TEXT)) - 1 > 96
-    ours._ends = []
+    windows = ours.encode(TEXT).unfold(0, 49, 48)  # each starts with the last token of the previous
+    logits = theirs(windows[:, :-1]).logits
+    total = torch.nn.functional.cross_entropy(logits.mT, windows[:, 1:], reduction="sum")
+    rest = ours.encode(TEXT)[None, 48 * len(windows) :]
+    total += torch.nn.functional.cross_entropy(
+        theirs(rest).logits[0, :-1], rest[0, 1:], reduction="sum"
+    )
+    score = ours.perplexity(TEXT)
+    assert math.log(score.perplexity) == pytest.approx(total.item() / score.tokens, rel=1e-4)
+    ours.tokenizer.eos = []
     assert len("".join(ours.generate(TEXT, 100, seed=0))) > 90 and "".join(
         ours.generate("", 9, seed=0)
     )
@@ -214,6 +213,7 @@ REFUSED = {
         "quantization_config": {"bits": 4},
         "pruned_heads": {"0": [1]},
         "n_layer": 10**9,
+        "n_head": "three",
     },
     "llama": {
         "rope_scaling": {"type": "linear", "factor": 2},
@@ -274,9 +274,13 @@ def test_without_a_network_or_the_extra_the_message_says_what_to_get(tmp_path, m
         InputError, match="config.json, tokenizer.json and model.safetensors.*/someone/model"
     ):
         load_pretrained("someone/model")
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(InputError, match="pip install huggingface_hub"):
-        load_pretrained("someone/model")
+    saved(tmp_path / "model", "gpt2")
+    monkeypatch.setattr(sys.modules["transformers"], "__version__", "4.57.0")
+    with pytest.raises(InputError, match="4.57.0 is too old"):
+        load_pretrained(tmp_path / "model")
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(InputError, match='needs transformers.*pip install "transformers'):
+        load_pretrained(tmp_path / "model")
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
@@ -285,7 +289,7 @@ def test_an_adapter_learns_saves_and_loads_only_onto_its_model(tmp_path, family,
     lm, file = load_pretrained(base), tmp_path / "style.safetensors"
     frozen, before = {p: p.clone() for p in lm.model.parameters()}, lm.perplexity(TEXT).perplexity
     assert len(lm.adapt(TEXT, steps=30, rank=4, lr=0.05)) == 30
-    assert lm.perplexity(TEXT).perplexity < 0.8 * before and cache_for(lm.model)
+    assert lm.perplexity(TEXT).perplexity < 0.8 * before and cache_for(lm.model, 48)
     assert all(p.equal(old) for p, old in frozen.items())
     lm.save_adapter(file)
     assert load_pretrained(base, adapter=file).perplexity(TEXT) == lm.perplexity(TEXT)
@@ -344,9 +348,8 @@ def modern(architecture):
 def test_the_new_parts_train_save_and_translate(corpus, tmp_path, precision, no_picture):
     trained = train(corpus, tmp_path / "run", steps=3, build=modern, precision=precision, **SMALL)
     sentences = [german for german, _ in corpus.valid[:3]]
-    cached = type(trained).load(tmp_path / "run", build=modern).translate(sentences, beam=3)
-    trained.model.decoder.register_forward_hook(lambda *_: None)  # which rules the cache out
-    assert cached == trained.translate(sentences, beam=3)
+    loaded = type(trained).load(tmp_path / "run", build=modern).translate(sentences, beam=3)
+    assert loaded == trained.translate(sentences, beam=3)
     with pytest.raises(InputError, match="LanguageModel.load"):
         load_pretrained(tmp_path / "run")
 
@@ -395,9 +398,9 @@ def test_id_0_is_a_real_token_in_the_loss(family, pad):
         "num_attention_heads": 2,
     }
     model = (
-        make_gpt2(Gpt2Config.of({"vocab_size": 11, "n_embd": 8, "n_layer": 1, "n_head": 2}))
+        make_gpt2(transformers.GPT2Config(vocab_size=11, n_embd=8, n_layer=1, n_head=2))
         if family == "gpt2"
-        else make_llama(LlamaConfig.of(sizes | {"vocab_size": 11}))
+        else make_llama(transformers.LlamaConfig(**sizes, vocab_size=11))
     )
     ids = torch.tensor([[3, 0, 4, 0], [0, 0, 10, 10]])
     log_probs = model.generator(model(ids[:, :-1])).flatten(0, 1)

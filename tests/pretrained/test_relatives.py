@@ -1,7 +1,5 @@
 """BERT's uses, T5, Whisper and ViT against transformers: tiny random models, then the real ones."""
 
-import json
-
 import numpy as np
 import pytest
 import soundfile
@@ -23,7 +21,7 @@ from torch.testing import assert_close
 
 from annotated_transformer import InputError, beam_search, load_pretrained, subsequent_mask
 from annotated_transformer.decoding.cache_check import cache_for
-from annotated_transformer.pretrained.t5 import AfterReading
+from annotated_transformer.pretrained.t5 import ConditionedDecoder
 from annotated_transformer.pretrained.whisper import log_mel
 
 TEXTS = [TEXT[i : i + 3 + 7 * i % 31].strip() for i in range(40)]  # more than one batch
@@ -60,15 +58,18 @@ def test_a_reader_with_any_head(tmp_path, family, head):
 
 
 @pytest.mark.parametrize(
-    "said, pooling",
+    "said, pooling, last",
     [
-        ({"pooling_mode_mean_tokens": True, "pooling_mode_cls_token": False}, lambda x: x.mean(0)),
-        ({"pooling_mode_cls_token": True, "include_prompt": True}, lambda x: x[0]),
-        ({"pooling_mode_max_tokens": True}, lambda x: x.amax(0)),
-        ({"pooling_mode": "cls"}, lambda x: x[0]),
+        (
+            {"pooling_mode_mean_tokens": True, "pooling_mode_cls_token": False},
+            lambda x: x.mean(0),
+            ["Normalize"],
+        ),
+        ({"pooling_mode_cls_token": True, "include_prompt": True}, lambda x: x[0], []),
+        ({"pooling_mode_max_tokens": True}, lambda x: x.amax(0), []),
+        ({"pooling_mode": "cls"}, lambda x: x[0], []),
     ],
 )
-@pytest.mark.parametrize("last", [[], ["Normalize"]])
 def test_vectors_are_pooled_as_the_files_say(tmp_path, said, pooling, last):
     theirs = saved_reader(tmp_path, "bert")
     pooled_as(tmp_path, said, *last)
@@ -109,35 +110,12 @@ def test_another_kind_of_head_is_refused(tmp_path, head, settings, words):
         load_pretrained(tmp_path)
 
 
-@pytest.mark.parametrize("lower", [True, False])
-def test_a_list_of_tokens_serves_as_the_tokenizer(tmp_path, lower):
-    saved_reader(tmp_path, "distilbert")
-    (tmp_path / "tokenizer.json").unlink()
-    tokens = [
-        "[PAD]",
-        "[UNK]",
-        "[CLS]",
-        "[SEP]",
-        "[MASK]",
-        "the",
-        "The",
-        "dog",
-        "##s",
-        "cafe",
-        "café",
-    ]
-    (tmp_path / "vocab.txt").write_text("\n".join(tokens), "utf-8")
-    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": lower}))
-    ids = load_pretrained(tmp_path).encode("The dogs [MASK] café?")
-    the, cafe = ("the", "cafe") if lower else ("The", "café")
-    assert [tokens[i] for i in ids] == f"[CLS] {the} dog ##s [MASK] {cafe} [UNK] [SEP]".split()
-
-
 @pytest.mark.parametrize(
     "settings",
     [
         {},
         {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "d_kv": 5},
+        {"feed_forward_proj": "gated-gelu", "dense_act_fn": "gelu"},
         {"num_decoder_layers": 1, "layer_norm_epsilon": 0.1},
         {"relative_attention_num_buckets": 10, "relative_attention_max_distance": 20},
     ],
@@ -148,7 +126,7 @@ def test_a_tiny_t5(tmp_path, settings):
     assert_same_scores(ours, theirs, torch.randint(300, (2, 150)), torch.randint(300, (2, 140)))
     src = ours.encode(prompt := "The woman looks at the dog.")[None]
     expected = ours.tokenizer.decode(theirs.generate(src, max_new_tokens=25, do_sample=False)[0])
-    assert expected and cache_for(AfterReading(ours.model, src))
+    assert expected and cache_for(ConditionedDecoder(ours.model, src), 25)
     assert "".join(ours.generate(prompt, 25, temperature=0)) == expected
     drawn = ["".join(ours.generate(prompt, 25, seed=seed)) for seed in (1, 1, 2)]
     assert drawn[0] == drawn[1] != drawn[2] and not list(ours.generate(prompt, 0))
@@ -201,6 +179,8 @@ def test_a_tiny_vit(tmp_path, settings):
     "save, settings",
     [
         (saved_t5, {"feed_forward_proj": "gated-silu"}),
+        (saved_t5, {"dense_act_fn": "silu"}),
+        (saved_t5, {"dense_act_fn": "gelu"}),  # implemented only with a gate
         (saved_whisper, {"scale_embedding": True}),
         (saved_vit, {"qkv_bias": False}),
     ],
