@@ -10,6 +10,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -40,7 +41,8 @@ def sampled_tokens(
     predict, modules = predictor(model), list(model.modules())
     window = [*start, *prompt[max(0, len(prompt) - context + len(start)) :]]
     longest = min(context, len(window) + max_tokens)
-    cache, unread = cache_for(model, longest), window
+    new_cache = getattr(model, "new_cache", partial(cache_for, model))  # T5 and Whisper bring one
+    cache, unread = new_cache(longest), window
     for _ in range(max_tokens):
         tokens = torch.tensor([unread if cache else window], device=device)
         no_dropout = evaluating(model) if any(m.training for m in modules) else nullcontext()
@@ -53,7 +55,7 @@ def sampled_tokens(
         window, unread = [*window, token], [token]
         if len(window) > context:
             window = [*start, *window[len(window) - context // 2 :]]
-            cache, unread = cache_for(model, longest), window
+            cache, unread = new_cache(longest), window
 
 # %% ../../nbs/06_gpt/06_generate.ipynb #06b13e6c
 def until_stop(pieces: Iterable[str], stops: Sequence[str]) -> Iterator[str]:

@@ -35,7 +35,7 @@ class EncoderOnly(nn.Module):
 def make_bert(config: Config) -> EncoderOnly:
     """BERT's form, with untrained weights."""
     vocab, d_model = config.vocab_size, config.hidden_size
-    attn = MultiHeadedAttention(config.num_attention_heads, d_model, dropout=0.0)
+    attn = MultiHeadedAttention(config.num_attention_heads, d_model, dropout=0.0, fused=True)
     feed = GeluFeedForward(d_model, config.intermediate_size, exact=config.hidden_act == "gelu")
     layer = EncoderLayer(d_model, attn, feed, dropout=0.0, norm_first=False)
     words, last = nn.Embedding(vocab, d_model), Generator(d_model, vocab)

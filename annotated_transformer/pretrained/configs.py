@@ -7,7 +7,7 @@ __all__ = ['Config', 'import_extra', 'read_json', 'optional_json', 'not_implemen
            'read_generation_config', 'label_names']
 
 # %% ../../nbs/appendix/pretrained/configs.ipynb #fdf78882
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ def check_settings(settings: Mapping[str, Any], allowed: Mapping[str, Any], wher
 # The settings of config.json that change what a model computes, with the values that we implement.
 # The defaults of `transformers` are always among them.
 _GELU = ["gelu", "gelu_new", "gelu_pytorch_tanh"]
-_EVERY_FAMILY: dict[str, Container[Any]] = {
+_EVERY_FAMILY: dict[str, Any] = {
     "auto_map": [None],  # it names the model's own code, which we never run
     "quantization_config": [None],
     "pruned_heads": [None, {}],
@@ -74,7 +74,7 @@ _EVERY_FAMILY: dict[str, Container[Any]] = {
 }
 _ENCODER = {"hidden_act": _GELU, "problem_type": [None, "single_label_classification"]}
 _BERT = _ENCODER | {"position_embedding_type": ["absolute"], "is_decoder": [False]}
-_IMPLEMENTED: dict[str, Mapping[str, Container[Any]]] = {
+_IMPLEMENTED: dict[str, dict[str, Any]] = {
     "gpt2": {
         "activation_function": _GELU,
         "scale_attn_weights": [True],
@@ -131,7 +131,7 @@ def read_config(folder: Path) -> Config:
     family = str(settings.get("model_type"))
     if family not in _IMPLEMENTED:
         raise not_implemented(f"The model_type is {family!r}, not {' or '.join(_IMPLEMENTED)}")
-    check_settings(settings, {**_EVERY_FAMILY, **_IMPLEMENTED[family]}, "config.json")
+    check_settings(settings, _EVERY_FAMILY | _IMPLEMENTED[family], "config.json")
     auto_config = import_extra("transformers").AutoConfig
     try:
         config = auto_config.for_model(**settings)  # this opens no file, and runs no remote code

@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..decoding.cache_check import cache_for
 from ..long.positions import NoPositions
 from ..model.attention import MultiHeadedAttention
 from annotated_transformer.model.layers import (
@@ -23,7 +24,7 @@ from annotated_transformer.model.layers import (
     EncoderLayer,
     PositionwiseFeedForward,
 )
-from ..model.masks import CausalMask, Mask, allowed_pairs
+from ..model.masks import Mask, allowed_pairs, subsequent_mask
 from ..model.modern import RMSNorm, SwiGLU
 from ..model.transformer import EncoderDecoder, Generator, evaluating
 from .configs import Config
@@ -45,7 +46,7 @@ class WideAttention(MultiHeadedAttention):
 
     def __init__(self, config: Config) -> None:
         d_model, inner = config.d_model, config.num_heads * config.d_kv
-        super().__init__(config.num_heads, inner, dropout=0.0)
+        super().__init__(config.num_heads, inner, dropout=0.0, fused=True)
         self.query, self.key, self.value = (nn.Linear(d_model, inner, bias=False) for _ in range(3))
         self.output = nn.Linear(inner, d_model, bias=False)
 
@@ -148,11 +149,16 @@ class ConditionedDecoder(nn.Module):
 
     def __init__(self, model: EncoderDecoder, src: Tensor) -> None:
         super().__init__()
-        self.model, self.decoder, self.generator = model, model.decoder, model.generator
+        self.model, self.src, self.generator = model, src, model.generator
         self.training = model.training
         with torch.no_grad(), evaluating(model):
             self.memory = model.encode(src, None)
 
     def forward(self, tokens: Tensor, *, cache: Cache | None = None) -> Tensor:
         """From `(1, length)` ids to `(1, length, d_model)`, under a causal mask."""
-        return self.model.decode(self.memory, None, tokens, CausalMask(), cache=cache)
+        mask = subsequent_mask(tokens.size(1)).to(tokens.device)
+        return self.model.decode(self.memory, None, tokens, mask, cache=cache)
+
+    def new_cache(self, length: int) -> Cache | None:
+        """The cache is checked on the whole model, so that the verdict outlives this prompt."""
+        return cache_for(self.model, length, source=(self.src, None))

@@ -41,7 +41,7 @@ class PatchEmbeddings(nn.Module):
 def make_vit(config: Config) -> EncoderOnly:
     """ViT's form, with untrained weights."""
     d_model, count = config.hidden_size, (config.image_size // config.patch_size) ** 2
-    attn = MultiHeadedAttention(config.num_attention_heads, d_model, dropout=0.0)
+    attn = MultiHeadedAttention(config.num_attention_heads, d_model, dropout=0.0, fused=True)
     feed = GeluFeedForward(d_model, config.intermediate_size, exact=config.hidden_act == "gelu")
     model = EncoderOnly(
         Encoder(EncoderLayer(d_model, attn, feed, dropout=0.0), config.num_hidden_layers),

@@ -67,7 +67,7 @@ def make_whisper(config: Config) -> EncoderDecoder:
     vocab, d_model = config.vocab_size, config.d_model
 
     def attn(h: int) -> Any:
-        made = MultiHeadedAttention(h, d_model, dropout=0.0)
+        made = MultiHeadedAttention(h, d_model, dropout=0.0, fused=True)
         made.key = nn.Linear(d_model, d_model, bias=False)
         return made
 

@@ -165,6 +165,8 @@ def test_it_learns_streams_and_stops(poet):
         == " 猫\n\n    an  in"
     )
     model.model.register_forward_hook(lambda *_: calls.append(1))
+    next(model.generate("Größ"))  # a new hook has the cache checked again
+    calls.clear()
     assert next(model.generate("Größ", temperature=0)) == "e" and len(calls) == 1
     a, b, c = (
         "".join(model.generate(max_tokens=30, temperature=5, seed=seed)) for seed in (1, 1, 2)

@@ -34,7 +34,8 @@ def tone(rate, seconds=1.0):
 def test_a_recording_gives_the_same_samples(tmp_path, name, rate, shares, subtype, tolerance):
     soundfile.write(tmp_path / name, np.outer(tone(rate), shares), rate, subtype)
     found, expected = read_sound(tmp_path / name, 16_000, 30), torch.tensor(tone(16_000))
-    assert len(found) == 16_000 and (found - expected)[500:-500].abs().max() < tolerance
+    assert 0 <= 16_000 - len(found) <= (50 if subtype == "VORBIS" else 0)  # its last half block
+    assert (found[500:15_500] - expected[500:15_500]).abs().max() < tolerance
 
 
 def test_an_m4a_is_read_but_a_playlist_is_not(tmp_path):

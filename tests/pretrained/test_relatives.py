@@ -20,7 +20,6 @@ from test_pretrained import TEXT, change_config
 from torch.testing import assert_close
 
 from annotated_transformer import InputError, beam_search, load_pretrained, subsequent_mask
-from annotated_transformer.decoding.cache_check import cache_for
 from annotated_transformer.pretrained.t5 import ConditionedDecoder
 from annotated_transformer.pretrained.whisper import log_mel
 
@@ -126,7 +125,7 @@ def test_a_tiny_t5(tmp_path, settings):
     assert_same_scores(ours, theirs, torch.randint(300, (2, 150)), torch.randint(300, (2, 140)))
     src = ours.encode(prompt := "The woman looks at the dog.")[None]
     expected = ours.tokenizer.decode(theirs.generate(src, max_new_tokens=25, do_sample=False)[0])
-    assert expected and cache_for(ConditionedDecoder(ours.model, src), 25)
+    assert expected and ConditionedDecoder(ours.model, src).new_cache(25)
     assert "".join(ours.generate(prompt, 25, temperature=0)) == expected
     drawn = ["".join(ours.generate(prompt, 25, seed=seed)) for seed in (1, 1, 2)]
     assert drawn[0] == drawn[1] != drawn[2] and not list(ours.generate(prompt, 0))
