@@ -8,17 +8,20 @@ __all__ = ['CHINESE', 'language_code']
 # %% ../../nbs/appendix/data/languages.ipynb #c97fc898
 from contextlib import suppress
 from functools import cache
-from importlib.util import find_spec
-from typing import Any
 
 import langcodes
 
-from annotated_transformer.errors import InputError
-
 # %% ../../nbs/appendix/data/languages.ipynb #d4923d39
+CHINESE = ("zh", "yue", "wuu", "lzh")
+
+
 @cache
 def language_code(name: str) -> str:
-    """The usual code of the language that `name` stands for, or "und" if there is none."""
+    """The usual code of the language that `name` stands for, or "und" if there is none.
+
+    `--src` and `--tgt` are whatever the user's files and columns are called: `chinese`, `ZH`,
+    `zh_CN` and `cmn` all give `zh`. People also write a country for its language, as in `jp`.
+    """
     with suppress(LookupError, ValueError):
         if langcodes.tag_is_valid(name):
             language = langcodes.get(name)
@@ -28,31 +31,3 @@ def language_code(name: str) -> str:
             language = langcodes.find(name.replace("_", " "))
         return language.prefer_macrolanguage().language or "und"
     return "und"
-
-
-CHINESE = ("zh", "yue", "wuu", "lzh")
-
-# %% ../../nbs/appendix/data/languages.ipynb #407d7672
-@cache
-def spacy_name(language: str, bare: bool = False) -> str:
-    for code in (language.lower(), language.lower() if bare else language_code(language)):
-        if code.isalpha() and len(code) in (2, 3) and find_spec(f"spacy.lang.{code}"):
-            return "ko-rules" if code == "ko" and not bare else code
-    return "xx"
-
-
-@cache
-def spacy_rules(name: str) -> Any:
-    import spacy
-
-    code, _, by_rules = name.partition("-")
-    config = {"nlp": {"tokenizer": {"@tokenizers": "spacy.Tokenizer.v1"}}} if by_rules else {}
-    try:
-        return spacy.blank(code, config=config).tokenizer
-    except ImportError as error:
-        raise InputError(
-            f"spaCy cannot split {code} here: {error} Or use --tokenizer bpe."
-        ) from error
-
-# %% ../../nbs/appendix/data/languages.ipynb #shared
-_all_ = ["CHINESE", "language_code"]  # fmt: skip

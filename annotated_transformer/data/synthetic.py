@@ -12,11 +12,11 @@ from typing import NamedTuple
 from .text import Pair
 
 # %% ../../nbs/appendix/data/synthetic.ipynb #f38ab1e5
-_NOUNS = {  # by gender
-    "m": {"Hund": "dog", "Lehrer": "teacher", "Vogel": "bird", "Koch": "cook", "Fuchs": "fox", "Arzt": "doctor"},
-    "f": {"Katze": "cat", "Frau": "woman", "Maus": "mouse", "Ziege": "goat", "Königin": "queen"},
-    "n": {"Kind": "child", "Pferd": "horse", "Mädchen": "girl", "Schaf": "sheep"},
-}  # fmt: skip
+_NOUNS = {  # by gender, as German/English
+    "m": ["Hund/dog", "Lehrer/teacher", "Vogel/bird", "Koch/cook", "Fuchs/fox", "Arzt/doctor"],
+    "f": ["Katze/cat", "Frau/woman", "Maus/mouse", "Ziege/goat", "Königin/queen"],
+    "n": ["Kind/child", "Pferd/horse", "Mädchen/girl", "Schaf/sheep"],
+}
 _ADJECTIVES = {"klein": "small", "alt": "old", "jung": "young", "klug": "clever", "faul": "lazy"}
 _ARTICLES = {
     "nominative": {"m": "der", "f": "die", "n": "das"},
@@ -26,7 +26,7 @@ _ARTICLES = {
 
 
 def _noun_phrase(rng: random.Random, case: str, gender: str) -> Pair:
-    german, english = rng.choice(list(_NOUNS[gender].items()))
+    german, english = rng.choice(_NOUNS[gender]).split("/")
     article = _ARTICLES[case][gender]
     if rng.random() < 0.4:
         stem, adjective = rng.choice(list(_ADJECTIVES.items()))
@@ -60,6 +60,8 @@ _PLACES = {"im Garten": "in the garden", "am Fluss": "by the river", "in der Sta
 
 # %% ../../nbs/appendix/data/synthetic.ipynb #bd45d53e
 def _clause(rng: random.Random, subordinate: bool) -> Pair:
+    """The object comes first only when an article shows which noun is which, so that every
+    sentence has exactly one right translation."""
     verb, genders = rng.choice(_VERBS), rng.choices("mfn", k=2)
     subject, subject_en = _noun_phrase(rng, "nominative", genders[0])
     target, target_en = _noun_phrase(rng, verb.case, genders[1])
@@ -74,12 +76,8 @@ def _clause(rng: random.Random, subordinate: bool) -> Pair:
         if case_shows and rng.random() < 0.25:  # then the object may come first
             subject, target = target, subject
         german = [subject, finite, target, place, last]
-    english = [
-        subject_en,
-        f"has {verb.english_participle}" if perfect else verb.english,
-        target_en,
-        place_en,
-    ]
+    verb_en = f"has {verb.english_participle}" if perfect else verb.english
+    english = [subject_en, verb_en, target_en, place_en]
     return " ".join(filter(None, german)), " ".join(filter(None, english))
 
 # %% ../../nbs/appendix/data/synthetic.ipynb #62417304
@@ -87,7 +85,12 @@ _CONJUNCTIONS = {"weil": "because", "obwohl": "although", "wenn": "if"}
 
 
 def synthetic_pairs(count: int, seed: int = 0) -> list[Pair]:
-    """`count` German-English pairs from a toy grammar, no two with the same source."""
+    """`count` German-English pairs from a toy grammar, no two with the same source.
+
+    Three features make a word's translation, or its place, depend on other words: a particle
+    changes the verb, the object may come first, and the verb may come last. A high score on this
+    corpus shows that the code works, and says nothing about real translation.
+    """
     rng, pairs = random.Random(seed), dict[str, str]()
     while len(pairs) < count:
         german, english = _clause(rng, subordinate=False)

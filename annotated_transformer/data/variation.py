@@ -29,18 +29,8 @@ def find_names(pairs: Sequence[Pair]) -> set[str]:
     return {w for w, n in copied.items() if n >= 0.8 * seen[w] and n > ordinary[w.lower()]}
 
 # %% ../../nbs/05_experiments/06_varying.ipynb #f9c219fe
-_CONSONANTS = [
-    *"bcdfghjklmnprstvwyz" * 3,
-    *"qxçčłñšß",
-    "",
-    "ch",
-    "sh",
-    "ng",
-    "kw",
-    "sz",
-    "th",
-    "ll",
-]
+_CLUSTERS = ["ch", "sh", "ng", "kw", "sz", "th", "ll"]
+_CONSONANTS = [*"bcdfghjklmnprstvwyz" * 3, *"qxçčłñšß", "", *_CLUSTERS]
 _VOWELS = [*"aeiou" * 8, *"yäöüéáíóø", "ai", "ou", "ie", "ia", "ee"]
 
 
@@ -77,10 +67,8 @@ _PART_OF_MORE = regex.compile(r"[0-9][.,: ][0-9]")
 def swap_numbers(pair: Pair, rng: Random) -> Pair:
     """The pair with new numbers, the same on both sides."""
     in_source, in_target = (Counter(_NUMBER.findall(side)) for side in pair)
-    may_grow, new = (
-        not _PART_OF_MORE.search(" | ".join(pair)),
-        {},
-    )  # 1,500 and 8:30 keep their shape
+    may_grow = not _PART_OF_MORE.search(" | ".join(pair))  # 1,500 and 8:30 keep their shape
+    new = {}
     for number, count in in_source.items():
         if count == in_target[number] and number != "1":  # one takes the singular
             length = rng.randint(1, 7) if may_grow and rng.random() < 0.4 else len(number)

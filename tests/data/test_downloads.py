@@ -47,10 +47,9 @@ def answers(tmp_path, monkeypatch):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        remote = downloads._Remote(
-            f"http://127.0.0.1:{server.server_port}/de-en.zip", hashlib.sha256(GOOD).hexdigest()
-        )
-        monkeypatch.setattr(downloads, "NAMED_CORPORA", {"iwslt14": [[remote]]})
+        url = f"http://127.0.0.1:{server.server_port}/de-en.zip"
+        mirrors = {url: hashlib.sha256(GOOD).hexdigest()}
+        monkeypatch.setattr(downloads, "NAMED_CORPORA", {"iwslt14": [mirrors]})
         monkeypatch.setattr(downloads, "_PAUSES", (0, 0, 0))
         monkeypatch.setenv("ANNOTATED_TRANSFORMER_CACHE", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -86,7 +85,9 @@ def test_a_lasting_fault_is_explained_and_a_copy_by_hand_works(answers, tmp_path
 
 
 def test_a_damaged_cache_is_replaced_from_the_second_place(answers, tmp_path):
-    downloads.NAMED_CORPORA["iwslt14"][0] *= 2
+    [mirrors] = downloads.NAMED_CORPORA["iwslt14"]
+    [(url, checksum)] = mirrors.items()
+    mirrors[url.replace("/de-en", "/second/de-en")] = checksum
     (tmp_path / "iwslt14").mkdir()
     (tmp_path / "iwslt14" / "de-en.zip").write_bytes(archive("stale"))
     answers += ["status"] * 5 + ["good"]
@@ -94,17 +95,15 @@ def test_a_damaged_cache_is_replaced_from_the_second_place(answers, tmp_path):
 
 
 def test_the_multi30k_checksums_are_those_of_the_real_files(real_data):
-    for [remote] in downloads.NAMED_CORPORA["multi30k"]:
-        assert (
-            remote.checksum
-            == "sha256:"
-            + hashlib.sha256((real_data / "multi30k" / remote.name).read_bytes()).hexdigest()
-        )
+    for mirrors in downloads.NAMED_CORPORA["multi30k"]:
+        [(url, checksum)] = mirrors.items()
+        data = (real_data / "multi30k" / url.rpartition("/")[2]).read_bytes()
+        assert checksum == hashlib.sha256(data).hexdigest()
 
 
 def test_tatoeba_has_no_checksum_three_splits_and_a_warning(answers, tmp_path, monkeypatch, capsys):
-    [[remote]] = downloads.NAMED_CORPORA["iwslt14"]
-    downloads.NAMED_CORPORA["tatoeba"] = [[remote._replace(checksum=None)]]
+    [[url]] = downloads.NAMED_CORPORA["iwslt14"]
+    downloads.NAMED_CORPORA["tatoeba"] = [{url: ""}]
     answers += ["html", "cards"]
     corpus, back = load_corpus("tatoeba"), load_corpus("tatoeba", "en", "de")
     assert (len(corpus.train), len(corpus.valid), len(corpus.test)) == (91, 4, 5)

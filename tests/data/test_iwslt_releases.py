@@ -70,13 +70,14 @@ def test_whole_releases(tmp_path, year, sizes, packing):
         (
             "IWSLT17.TED.tst2010.de-en.en.xml",
             lambda text: text.replace('seg id="1"', 'seg id="2"', 1),
-            "in only one",
+            "segment 1 of talk 1 where .* has segment 2 of talk 1",
         ),
         (
             "IWSLT17.TED.tst2010.de-en.en.xml",
             lambda text: text.replace("<mteval>", '<!DOCTYPE m [<!ENTITY a "b">]><mteval>'),
             "entities",
         ),
+        ("train.tags.de-en.en", lambda text: text.rpartition("<url>")[0], "talk 2 has 21 and 0"),
         (
             "train.tags.de-en.en",
             lambda text: text.replace(" en line 1 3 \n", ""),
@@ -89,3 +90,10 @@ def test_a_damaged_release_is_named(tmp_path, name, damage, message):
     path.write_text(damage(path.read_text("utf-8")), "utf-8")
     with pytest.raises(InputError, match=message):
         load_corpus(path.parent)
+
+
+def test_a_release_that_lacks_one_side_does_not_fall_back_on_other_files(tmp_path):
+    folder = release(tmp_path, 17)
+    (folder / "train.tags.de-en.en").unlink()
+    with pytest.raises(InputError, match="no partner train.tags.de-en.en"):
+        load_corpus(folder)

@@ -38,7 +38,7 @@ def test_examples_keep_the_largest_id(vocab):
 def test_a_packed_corpus_trains_as_a_listed_one(tmp_path, monkeypatch, options, no_picture):
     write_pairs(tmp_path / "pairs", synthetic_pairs(90))
     train(load_corpus(tmp_path / "pairs"), tmp_path / "listed", steps=4, **SMALL, **options)
-    monkeypatch.setattr("annotated_transformer.data.packed._MOST_IN_A_LIST", 7)
+    monkeypatch.setattr("annotated_transformer.data.packed._MAX_LIST_LENGTH", 7)
     assert isinstance((corpus := load_corpus(tmp_path / "pairs")).train, PackedPairs)
     train(corpus, tmp_path / "packed", steps=4, **SMALL, **options)
     assert_identical(last_state(tmp_path / "listed"), last_state(tmp_path / "packed"))

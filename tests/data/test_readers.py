@@ -132,11 +132,6 @@ def test_quotes_in_a_raw_tsv_are_text(tmp_path, rows):
     assert read(tmp_path / "x.tsv") == rows
 
 
-def test_joined_tables_follow_each_header(tmp_path):
-    (tmp_path / "x.csv").write_text("de,en,,\nJa,Yes,,\nen,de,,\nNo,Nein,,\n")
-    assert read(tmp_path / "x.csv") == [("Ja", "Yes"), ("Nein", "No")]
-
-
 def test_stray_files_do_not_join_the_test_split(tmp_path):
     for name in "test", "testimonials":
         write_pairs(tmp_path / name, [(name, name)])
@@ -167,9 +162,14 @@ def test_long_and_multi_line_cells_with_named_columns(tmp_path):
         ({"x.csv": b"de,en,de\na,b,c\n"}, "two columns"),
         ({"x.csv": b"de,en\na,b\nc,d,e\n"}, r"x\.csv, line 3: 3 cells"),
         ({"x.csv": b'de,en\na,b\n"c,d\ne,f\n'}, r"x\.csv, line 3: broken quoting"),
-        ({"x.csv": b"de,en,note\na,b,\nJa, gut,Yes,\n"}, "line 3: 4 cells"),
+        ({"x.csv": b"de,en,note\na,b,\nJa, gut,Yes,\n"}, "line 3 has 4"),
+        (
+            {"x.csv": b"de,en,,\nJa,Yes,,\nen,de,,\nNo,Nein,,\n"},
+            "line 3: a header in another order",
+        ),
+        ({"x.de": b"a\n\nb\n", "x.en": b"a\nb\n\n"}, "3 lines.*has 2"),
         ({"x.csv": b"de,en,\na,b,\nJa, gut,Yes\n"}, "line 3: 3 cells"),
-        ({"x.json": b'[["a", "b"]]'}, "item 1: not an object"),
+        ({"x.json": b'[["a", "b"]]'}, "item 1: not a pair"),
         ({"x.csv": b"de,en\n"}, "no pair"),
         ({"x.jsonl": b'{"de": "a", "en": "b"}\n{"de": "a", "e'}, r"x\.jsonl, line 2: not JSON"),
         ({"x.jsonl": b'{"de": "a", "fr": "b"}'}, "line 1: no field 'en'"),

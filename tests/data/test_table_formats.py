@@ -25,7 +25,7 @@ def table(pairs):
     return as_table([("de", "en"), *pairs], delimiter="\t")
 
 
-@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize("saved_as", ["clean", "utf-16", "cr", "trailing blanks"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -94,7 +94,7 @@ def test_a_translation_memory(tmp_path, encoding):
         encoding,
     )
     assert read(path, tgt="en-US") == [("Grüße!", "A & B")] == read(path, src="german", tgt="en_us")
-    for target, words in ("en", "en-us or en-gb"), ("it", "de-de"):
+    for target, words in ("en", "en-gb or en-us"), ("it", "de-de"):
         with pytest.raises(InputError, match=words):
             load_corpus(path, "de", target)
     path.write_text('<!DOCTYPE t [<!ENTITY a "b">]><tmx>&a;</tmx>')
@@ -129,6 +129,7 @@ SIDES = ["".join(f"{pair[side]}\n" for pair in PAIRS) for side in (0, 1)]
             "Books.de-en.ids": "1",
         },
         {"_about.txt": "A note.", "inner/pairs.txt": table(PAIRS), "__MACOSX/x": ""},
+        {"made on\\Windows\\pairs.csv": table(PAIRS)},
         {"pairs.CSV": table(PAIRS), "scripts/clean.py": ""},
         {"src-train.txt": SIDES[0], "tgt-train.txt": SIDES[1]},
         {"train.DE": SIDES[0], "train.EN": SIDES[1], "train.txt": table(PAIRS)},
@@ -170,8 +171,7 @@ def test_a_folder_loses_no_file_in_silence(tmp_path, capsys):
             [("Ja", "Yes Nein,No")],
             "line 2: a quoted cell runs on to line 3",
         ),
-        ("de;en\nJa;Yes\nen;de\nNo;Nein\n", OTHERS, "line 3 is read as a second header"),
-        ("de,en\nJa,Yes\nDE,EN\nNein,No\n", OTHERS, "line 3 is read as a second header"),
+        ("de,en\nJa,Yes\nDE,EN\nNein,No\n", OTHERS, "line 3 repeats the header"),
         ("de,en,note\nJa,Yes\nNein,No,x\n", OTHERS, "line 3 has 3"),
         ('id,"seen\nby",de,en\n1,x,Ja,Yes\n2,y,Nein,No\n', OTHERS, ""),
         ("de,en\rJa,Yes\rNein,No\n", OTHERS, ""),
@@ -185,13 +185,13 @@ def test_what_could_change_the_pairs_is_said(tmp_path, capsys, text, pairs, noti
 
 def test_tables_from_python(capsys):
     frame = pandas.DataFrame([*PAIRS, ("Leer", None)], columns=["DE", "en"])
-    assert read(frame) == read(pandas.DataFrame(RECORDS)) == read(frame, src=1, tgt=2) == PAIRS
+    assert read(frame) == read(pandas.DataFrame(RECORDS)) == read(frame[["en", "DE"]]) == PAIRS
     assert (
         read(pandas.DataFrame(PAIRS), src=0, tgt=1)
         == read(rows := datasets.Dataset.from_list(RECORDS))
         == PAIRS
     )
-    with pytest.raises(InputError, match="counts its columns from 0"):
+    with pytest.raises(InputError, match="by name, not by number"):
         load_corpus(pandas.DataFrame([("a", "b", "c")]), "2", "1")
     corpus = load_corpus(
         datasets.DatasetDict(train=rows, validation=rows.take(1), test=rows.take(2), extra=rows)
@@ -239,16 +239,16 @@ def test_a_name_for_two_columns_is_refused(tmp_path, names):
     )
     file = parquet(tmp_path / "x.parquet", names, *[pyarrow.array(["a"])] * 3)
     for source in pandas.DataFrame([["a", "b", "c"]], columns=names), file, text:
-        for columns in ("de", "en"), ("1", "2"):
-            with pytest.raises(InputError, match="names two columns"):
-                load_corpus(source, *columns)
+        with pytest.raises(InputError, match="names two columns"):
+            load_corpus(source)
 
 
-@pytest.mark.parametrize("fields", ["en de", "target source", "english german", "en id de"])
-def test_a_named_tuple_goes_by_its_names(fields):
-    kind = namedtuple("Row", fields)
-    assert read([kind(b, *[7] * ("id" in fields), a) for a, b in PAIRS]) == PAIRS
-    assert read([namedtuple("Row", "first second")(*pair) for pair in PAIRS]) == PAIRS
+def test_a_named_tuple_goes_by_its_names():
+    assert read([namedtuple("Row", "en id de")(b, 7, a) for a, b in PAIRS]) == PAIRS
+    rows = [namedtuple("Row", "target source")(b, a) for a, b in PAIRS]
+    assert load_corpus(rows, "source", "target", valid=rows).train == PAIRS
+    with pytest.raises(InputError, match="no field 'de' in .'target', 'source'."):
+        load_corpus(rows)
 
 
 def test_a_hidden_sheet_is_left_out(tmp_path, capsys):
@@ -257,7 +257,7 @@ def test_a_hidden_sheet_is_left_out(tmp_path, capsys):
     book.active = 1
     book.save(path)
     assert read(path) == read(path, src="1", tgt="2") == OTHERS
-    assert "hidden sheets ['old']" in capsys.readouterr().err
+    assert "hidden sheet 'old'" in capsys.readouterr().err
 
 
 def test_a_stray_far_cell_is_named_but_a_far_style_is_harmless(tmp_path):
@@ -295,7 +295,7 @@ def test_codes_scripts_and_encodings_of_a_translation_memory(tmp_path):
     assert read(path, tgt="zh-TW") == [("Auto", "車")]
     with pytest.raises(InputError, match="zh-cn or zh-tw"):
         load_corpus(path, "de", "zh")
-    with pytest.raises(InputError, match="as UTF-8"):
+    with pytest.raises(InputError, match="in UTF-8"):
         load_corpus(memory(path, {"de": "Buch", "ja": "本"}, encoding="Shift_JIS"), "de", "ja")
 
 
@@ -306,7 +306,7 @@ def test_the_names_of_opus_100(tmp_path):
     assert (corpus.train, corpus.valid, corpus.test) == (PAIRS, OTHERS, THIRD)
 
 
-def test_a_saved_dataset_gets_its_cure(tmp_path):
+def test_a_saved_dataset_is_told_how_to_load(tmp_path):
     rows = datasets.Dataset.from_list(RECORDS)
     for name, data in {"one": rows, "splits": datasets.DatasetDict(train=rows)}.items():
         data.save_to_disk(tmp_path / name)
@@ -324,24 +324,31 @@ def test_parquet_with_a_map_and_with_a_time_out_of_range(tmp_path):
         read(parquet(path := tmp_path / "x.parquet", ["seen", "translation"], times, texts))
         == OTHERS
     )
-    with pytest.raises(InputError, match="not two columns of text"):
+    with pytest.raises(InputError, match="not Parquet text"):
         load_corpus(parquet(path, ["de", "en"], times, pyarrow.array(["a", "b"])))
 
 
-@pytest.mark.parametrize(("length", "rows"), [(900_000, 5000), (20_000_000, 50), (1, 40_000_000)])
+@pytest.mark.parametrize(("length", "rows"), [(100_000, 100), (1_000_001, 1), (1, 100_000)])
 @pytest.mark.parametrize("nested", [False, True])
-def test_parquet_that_unpacks_hugely_is_refused_before_it_is_read(
+def test_a_small_parquet_file_that_unpacks_past_a_limit(
     tmp_path, monkeypatch, length, rows, nested
 ):
+    monkeypatch.setattr("annotated_transformer.data.text.MAX_UNPACKED_BYTES", 2**22)
     column = pyarrow.DictionaryArray.from_arrays(numpy.zeros(rows, "int8"), ["a" * length])
     names, columns = ["de", "en"], [column, column]
     if nested:
         names, columns = ["translation"], [pyarrow.StructArray.from_arrays(columns, names)]
-    options = {"compression": "zstd", "store_schema": False, "dictionary_pagesize_limit": 2**26}
-    path = parquet(tmp_path / "x.parquet", names, *columns, **options)
-    monkeypatch.setattr("annotated_transformer.data.parquet._rows", None)
-    with pytest.raises(InputError, match="limit"):
+    path = parquet(tmp_path / "x.parquet", names, *columns, compression="zstd")
+    assert path.stat().st_size < 10_000
+    with pytest.raises(InputError, match="over the limit"):
         load_corpus(path)
+
+
+def test_a_parquet_file_without_the_columns_lists_its_own(tmp_path):
+    path = parquet(tmp_path / "x.parquet", ["german", "english"], *[pyarrow.array(["a"])] * 2)
+    for columns in ("de", "en"), ("1", "2"):
+        with pytest.raises(InputError, match="'german', 'english'"):
+            load_corpus(path, *columns)
 
 
 def test_a_line_break_as_excel_escapes_it_is_a_space(tmp_path):

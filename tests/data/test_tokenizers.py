@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from annotated_transformer import load_corpus
+from annotated_transformer import InputError, load_corpus
 from annotated_transformer.data.batching import TokenBatches, encode_pairs
 from annotated_transformer.data.synthetic import synthetic_pairs
 from annotated_transformer.data.text import normalise
@@ -51,6 +51,12 @@ def test_odd_text_stays_text(kind, text):
     assert min(ids) > UNKNOWN and tokenizer.decode(ids) == text
 
 
+@KINDS
+def test_one_string_is_not_taken_for_a_list_of_texts(kind):
+    with pytest.raises(InputError, match="list of texts"):
+        tokenizer_class(kind).learn({"de": ["Hallo"]}, 500).encode("Hallo", "de")
+
+
 @given(
     st.lists(st.tuples(st.integers(1, 40), st.integers(2, 40)), max_size=80),
     st.integers(1, 150),
@@ -68,9 +74,7 @@ def test_batches_hold_each_example_once_within_budget(lengths, budget, seed):
 
 def test_padding_on_iwslt_is_under_a_tenth(real_data):
     pairs = load_corpus(real_data / "iwslt14-sample").train
-    tokenizer = BpeTokenizer.learn(
-        {"both": [text for pair in pairs[:10_000] for text in pair]}, 4000
-    )
+    tokenizer = BpeTokenizer.learn({"both": [text for pair in pairs[:10_000] for text in pair]}, 4000)
     sides = [
         side
         for batch in TokenBatches(encode_pairs(pairs, tokenizer), 2048).epoch()

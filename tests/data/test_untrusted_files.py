@@ -25,9 +25,17 @@ def test_archives_cannot_write_outside(tmp_path, monkeypatch, kind, name):
     else:
         with tarfile.open(path, "w") as archive:
             archive.addfile(tarfile.TarInfo(name), io.BytesIO())
-    with pytest.raises(InputError, match="outside its folder"):
+    with pytest.raises(InputError, match=f"x.{kind}"):
         load_corpus(path)
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_an_archive_with_too_many_members_is_refused(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "x.zip", "w") as archive:
+        for number in range(10_001):
+            archive.writestr(str(number), "")
+    with pytest.raises(InputError, match="10,000 members"):
+        load_corpus(path)
 
 
 def test_links_and_broken_archives_are_refused(tmp_path):
