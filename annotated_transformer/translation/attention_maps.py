@@ -43,7 +43,7 @@ class AttentionMaps:
         kind = kind or list(self.weights)[-1]
         if kind not in self.weights:
             raise InputError(
-                f"There is no attention kind {kind!r} here, only {', '.join(self.weights)}."
+                f"There is no {kind!r} attention. Choose from {', '.join(self.weights)}."
             )
         layers, heads = self.weights[kind].shape[:2]
         for what, number, count in ("layer", layer, layers), ("head", head or 0, heads):

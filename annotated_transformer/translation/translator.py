@@ -60,7 +60,8 @@ def _log_probs(model: Any, pairs: Sequence[IdPair]) -> Iterator[Tensor]:
     """For each pair of source and target ids, the log-probability of each target token."""
     # The alternatives for a paragraph share most of their sentences, and each is computed once.
     keys = [((*source, END), (START, *target)) for source, target in pairs]
-    unique, log_probs = list(dict.fromkeys(keys)), {}
+    unique = list(dict.fromkeys(keys))
+    log_probs: dict[object, Tensor] = {}
     batches = TokenBatches([(list(src), list(tgt)) for src, tgt in unique], 2000, seed=None)
     with evaluating(model):
         for indices in batches.plan(0) if unique else []:
