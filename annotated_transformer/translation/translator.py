@@ -198,6 +198,7 @@ class Translator(Saveable):
         beam = max(beam, n_best or 1)
         search = Search(START, END, beam, self._alpha(alpha), forbidden=(PAD, START))
         lengths = [len(source) + 1 for source in sources]
+        device = next(self.model.parameters()).device
 
         def batch_size(index: int, count: int, so_far: int) -> int:
             return padded_size(lengths[index], count, so_far)
@@ -205,9 +206,7 @@ class Translator(Saveable):
         order, n = range(len(sources)), beam if n_best else 1
         beams: dict[int, list[Hypothesis]] = {}
         for indices in pooled_batches(order, 20_000 // beam, batch_size, lengths.__getitem__, None):
-            src = pad_rows([[*sources[i], END] for i in indices]).to(
-                next(self.model.parameters()).device
-            )
+            src = pad_rows([[*sources[i], END] for i in indices]).to(device)
             limits = src.new_tensor([self.text._longest(len(sources[i])) + 1 for i in indices])
             with evaluating(self.model):
                 best = n_best_search(self.model, src, (src != PAD).unsqueeze(1), limits, search, n)
