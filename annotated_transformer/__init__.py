@@ -27,7 +27,7 @@ _NAMES = {
     "model.layers": "Decoder DecoderLayer Encoder EncoderLayer LayerNorm "
     "PositionwiseFeedForward SublayerConnection clones",
     "model.masks": "subsequent_mask",
-    "model.own_attention": "use_attention",
+    "model.parts": "use_attention",
     "model.positions": "PositionalEncoding",
     "model.transformer": "EncoderDecoder Generator make_model",
     "pretrained.loading": "load_pretrained",
@@ -74,7 +74,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
         clones,
     )
     from .model.masks import subsequent_mask
-    from .model.own_attention import use_attention
+    from .model.parts import use_attention
     from .model.positions import PositionalEncoding
     from .model.transformer import EncoderDecoder, Generator, make_model
     from .pretrained.loading import load_pretrained

@@ -10,7 +10,7 @@ from common import record
 from torch import Tensor, nn
 
 from annotated_transformer import Variant, make_model
-from annotated_transformer.runs.options import Recipe
+from annotated_transformer.runs.options import Options
 from annotated_transformer.runs.updates import make_optimizers
 
 LENGTH, VALUES, WIDTH, ROWS, STEPS, SEEDS = 1024, 8, 64, 2, 400, 2
@@ -49,7 +49,7 @@ def run(task: str, attention: str, seed: int) -> dict[str, object]:
     torch.manual_seed(seed)
     model, recipe = (
         Reader(attention),
-        Recipe(steps=STEPS, optimizer="muon", schedule="linear", lr=0.02, warmup=10),
+        Options(steps=STEPS, optimizer="muon", schedule="linear", lr=0.02, warmup=10),
     )
     optimizers = make_optimizers(model, recipe)
     for step in range(STEPS):

@@ -3,17 +3,17 @@
 import json
 import sys
 import time
-from dataclasses import replace
 from importlib.metadata import version
 
 import torch
 import torch.nn.functional as F
 from common import in_fresh_process, peak_mib, record
 
-from annotated_transformer import Batch
-from annotated_transformer.runs.updates import Updater
+from annotated_transformer import Architecture, Batch, Job
+from annotated_transformer.runs.presets import translation_preset, with_preset
+from annotated_transformer.runs.run import Run
+from annotated_transformer.runs.trainer import Trainer
 from annotated_transformer.translation.loss import translation_loss
-from annotated_transformer.translation.settings import TranslationOptions, preset
 
 VOCAB, TARGET, PEER = 64, 128, "reformer-pytorch"
 LENGTHS = [2**n for n in range(10, 17)]
@@ -27,13 +27,12 @@ FORMS = {
 
 def ours(form: str, batch: Batch, **sizes: int):
     given = {"preset": "long", **FORMS[form], **sizes}
-    options = TranslationOptions.choose(preset(given), given)
+    options = with_preset(translation_preset(given), given)
     wider = batch.src.size(1) > 32_768  # so that the widest segment holds it all
-    model = replace(
-        options.architecture, vocab=VOCAB, dilations=options.architecture.dilations + wider
-    ).build()
-    update = Updater(model, translation_loss, options.recipe)
-    return lambda: update([batch], 1e-4)[0]
+    changed = {"vocab": VOCAB, "dilations": options.dilations + wider}
+    model = Architecture.pick(vars(options) | changed).build()
+    trainer = Trainer(Job(None, model, translation_loss, None, None, options), Run("unused"))
+    return lambda: trainer.train_step([batch], 1e-4)[0]
 
 
 def peer(batch: Batch):

@@ -8,13 +8,13 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 from common import record
 
 from annotated_transformer import load_corpus, make_job
 from annotated_transformer.runs.processes import joined
+from annotated_transformer.runs.run import Run
 from annotated_transformer.runs.trainer import Trainer
 
 STEPS, ROUNDS = 40, 3
@@ -43,17 +43,8 @@ def work(data: str, accumulate: int) -> None:
             if event.kind == "step":
                 ends.append((time.time(), trainer.progress.tokens))
 
-        trainer = Trainer(
-            job.model,
-            job.loss,
-            job.train,
-            job.valid,
-            recipe,
-            Path(folder),
-            ranks=ranks,
-            callbacks=[note],
-        )
-        trainer.run()
+        trainer = Trainer(replace(job, recipe=recipe), Run(folder, ranks), callbacks=[note])
+        trainer.fit()
     # From the fifth step to the last but one: no start-up and no validation, but every wait.
     (start, before), (end, after) = ends[4], ends[-2]
     if ranks.rank == 0:

@@ -5,6 +5,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 
 import hypothesis
 import pytest
@@ -14,6 +15,7 @@ from playwright.sync_api import sync_playwright
 
 from annotated_transformer import Translator, load_corpus
 from annotated_transformer.data.synthetic import synthetic_pairs
+from annotated_transformer.runs import run
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
@@ -43,10 +45,12 @@ def corpus():
     return load_corpus(pairs[:60], valid=pairs[60:])
 
 
-@pytest.fixture
-def no_picture(monkeypatch, request):
-    if "metrics" not in request.node.name:  # drawing takes longer than a test's run does
-        monkeypatch.setattr("annotated_transformer.runs.run.MetricsLog.close", lambda self: None)
+@pytest.fixture(scope="session", autouse=True)
+def no_picture():
+    """Plotting the losses takes longer than a test's run does. Yields the real function."""
+    real = run._plot_losses
+    with mock.patch.object(run, "_plot_losses"):
+        yield real
 
 
 @pytest.fixture

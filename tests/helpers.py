@@ -4,8 +4,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from annotated_transformer import Batch, make_model
-from annotated_transformer.runs.run import Checkpoints
+from annotated_transformer import Batch, Job, make_model, translation_loss
+from annotated_transformer.runs.options import Options
+from annotated_transformer.runs.run import Checkpoints, Run
+from annotated_transformer.runs.trainer import Trainer
 
 ROOT = Path(__file__).parents[1]
 TOY = ROOT / "annotated_transformer" / "stored" / "toy_model"
@@ -47,6 +49,11 @@ def forward(model, batch):
 
 def gradients(model):
     return {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
+
+
+def trainer_for(model, loss=translation_loss, **options):
+    """A trainer without data or a folder, on which to call `train_step`."""
+    return Trainer(Job(None, model, loss, None, None, Options(**options)), Run("unused"))
 
 
 def last_state(folder):

@@ -27,14 +27,15 @@ from annotated_transformer.cli.options import (
     Beam,
     Data,
     Device,
+    GroupedHelp,
     Json,
     Language,
     Split,
     Src,
     Tgt,
     function_named,
+    train_command,
 )
-from .training import train_command
 from ..data.text import is_text
 from ..errors import MESSAGES, InputError, RelayedError, silence
 from ..files import as_csv, write_atomically
@@ -59,7 +60,7 @@ def _demo(
     demo(out, steps, device=device)
 
 
-app.command("train")(train_command)
+app.command("train", cls=GroupedHelp)(train_command)
 app.command("translate")(inference.translate_command)
 app.command("generate")(inference.generate_command)
 app.command("evaluate")(inference.evaluate_command)

@@ -264,7 +264,8 @@ def export_command(
     build: Build = None,
 ) -> None:
     """Write a model for use elsewhere, and print the path of its folder."""
-    from annotated_transformer.translation.export import average_checkpoints, export_ctranslate2
+    from annotated_transformer.runs.run import average_checkpoints
+    from annotated_transformer.translation.export import export_ctranslate2
 
     loaded = _load_model(model, build)
     if average:

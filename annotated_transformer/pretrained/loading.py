@@ -30,9 +30,8 @@ from annotated_transformer.pretrained.text import (
 )
 from .tokenizer import HubTokenizer
 from .weights import assign_weights, read_weights
-from ..storage.architecture import MAX_PARAMETERS
+from ..storage.architecture import MAX_PARAMETERS, NoDrawing
 from ..storage.saving import check_finite
-from ..storage.state import NoDrawing
 from ..training.devices import pick_device
 
 # %% ../../nbs/appendix/pretrained/loading.ipynb #b3053040

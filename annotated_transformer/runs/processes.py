@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['T', 'Ranks', 'joined']
 
-# %% ../../nbs/appendix/runs/processes.ipynb #6591cc5b
+# %% ../../nbs/appendix/runs/processes.ipynb #c429ba54
 import atexit
 import os
 import threading
@@ -20,53 +20,59 @@ import torch.distributed as dist
 
 from ..errors import InputError, RelayedError
 
-# %% ../../nbs/appendix/runs/processes.ipynb #035e7e4f
+# %% ../../nbs/appendix/runs/processes.ipynb #e345edf1
 T = TypeVar("T")
 
 
-def _all_reduce(values: Sequence[float], how: str) -> list[float]:
+def _all_reduce(values: Sequence[float], operation: Any) -> list[float]:
     device = "cuda" if dist.get_backend() == "nccl" else "cpu"
     tensor = torch.tensor(values, dtype=torch.float64, device=device)
-    dist.all_reduce(tensor, getattr(dist.ReduceOp, how))
+    dist.all_reduce(tensor, operation)
     return tensor.tolist()
 
 
 @contextmanager
-def _signs_of_life() -> Iterator[None]:
-    """While rank 0 works alone, it sends None each second, so that the others do not give it up."""
+def _heartbeat() -> Iterator[None]:
+    """Broadcast None each second while rank 0 works alone, so that the others do not time out."""
 
     def send() -> None:
-        with suppress(RuntimeError):  # a lost rank shows again at the next exchange
+        with suppress(RuntimeError):  # A lost rank shows again at the next exchange.
             while not done.wait(1):
                 dist.broadcast_object_list([None], src=0)
 
-    done = threading.Event()
-    (thread := threading.Thread(target=send, daemon=True)).start()
+    done, thread = threading.Event(), threading.Thread(target=send, daemon=True)
+    thread.start()
     try:
         yield
     finally:
         done.set()
         thread.join()
 
-
+# %% ../../nbs/appendix/runs/processes.ipynb #7d6070af
 @dataclass(frozen=True)
 class Ranks:
-    """This process's place in a job. Every rank must make the same calls in the same order."""
+    """This process's place in a job. Every rank must make the same calls in the same order.
+
+    With one process each method returns what it was given, so one trainer serves both cases.
+    """
 
     rank: int = 0
     size: int = 1
 
     def share(self, items: Sequence[T]) -> Sequence[T]:
-        """Deal the items out like cards, and return this rank's hand."""
+        """This rank's part of the items: every `size`-th one."""
         return items[self.rank :: self.size]
 
     def total(self, *values: float) -> list[float]:
-        return _all_reduce(values, "SUM") if self.size > 1 else list(values)
+        """The sum of each value over all ranks."""
+        return _all_reduce(values, dist.ReduceOp.SUM) if self.size > 1 else list(values)
 
     def largest(self, *values: float) -> list[float]:
-        return _all_reduce(values, "MAX") if self.size > 1 else list(values)
+        """The maximum of each value over all ranks."""
+        return _all_reduce(values, dist.ReduceOp.MAX) if self.size > 1 else list(values)
 
     def gather(self, item: T) -> list[T]:
+        """Every rank's item, in the order of the ranks."""
         items = [item] * self.size
         if self.size > 1:
             dist.all_gather_object(items, item)
@@ -79,7 +85,7 @@ class Ranks:
         message: list[Any] = [None]
         if self.rank == 0:
             try:
-                with _signs_of_life():
+                with _heartbeat():
                     message = [(work(), None)]
             except (InputError, OSError) as error:
                 message = [(None, error)]
@@ -91,46 +97,43 @@ class Ranks:
             raise RelayedError(str(failure)) if self.rank else failure
         return result
 
-# %% ../../nbs/appendix/runs/processes.ipynb #a19a9ac6
+# %% ../../nbs/appendix/runs/processes.ipynb #0c5fe401
 def _leave() -> None:
     if dist.is_initialized():
         dist.destroy_process_group()
 
 
-def _join(device: torch.device, timeout: float) -> Ranks:
-    if not 3 <= timeout <= 86_400:
-        raise InputError(f"The timeout must be from 3 to 86,400 seconds, not {timeout}.")
-    if not dist.is_available():
-        return Ranks()
-    if not dist.is_initialized() and os.environ.get("WORLD_SIZE", "1") not in ("", "1"):
-        if missing := [
-            name for name in ("RANK", "MASTER_ADDR", "MASTER_PORT") if name not in os.environ
-        ]:
-            raise InputError(
-                f"WORLD_SIZE is set, but {missing[0]} is not. Launch with torchrun, or unset WORLD_SIZE."
-            )
-        if device.type == "mps":
-            raise InputError("Several processes cannot share the mps device. Use --device cpu.")
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
-        dist.init_process_group(
-            "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
-            timeout=timedelta(seconds=timeout),
-        )
-        atexit.register(_leave)  # not sooner: a program may train twice, and can only join once
-    return Ranks(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else Ranks()
+def _join(device: torch.device, timeout: float) -> None:
+    """`torchrun` gives each process its rank and the others' address in environment variables."""
+    for name in "RANK", "MASTER_ADDR", "MASTER_PORT":
+        if name not in os.environ:
+            raise InputError(f"WORLD_SIZE is set, but {name} is not. Launch with torchrun.")
+    if device.type == "mps":
+        raise InputError("Several processes cannot share the mps device. Use --device cpu.")
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, timeout=timedelta(seconds=timeout))
+    atexit.register(_leave)  # not sooner: a program may train twice, but can join only once
 
 
 @contextmanager
 def joined(device: torch.device, *, timeout: float = 120) -> Iterator[Ranks]:
-    """Meet the other processes that the launcher started. Without a launcher, be rank 0 of 1."""
+    """Meet the other processes that the launcher started. Without a launcher, be rank 0 of 1.
+
+    When a rank dies, the others notice at their next exchange, or after `timeout` seconds.
+    """
+    if not 3 <= timeout <= 86_400:
+        raise InputError(f"The timeout must be from 3 to 86,400 seconds, not {timeout}.")
     try:
-        yield _join(device, timeout)
+        if os.environ.get("WORLD_SIZE", "1") not in ("", "1") and not dist.is_initialized():
+            _join(device, timeout)
+        several = dist.is_available() and dist.is_initialized()
+        yield Ranks(dist.get_rank(), dist.get_world_size()) if several else Ranks()
     except RuntimeError as error:
-        atexit.unregister(_leave)  # leaving in good order would wait for the others
+        atexit.unregister(_leave)  # Leaving in good order would wait for the others.
         if not isinstance(error, dist.DistError) and "gloo" not in str(error):
             raise
         reason = str(error).partition("\n")[0].rpartition("] ")[2].partition(". ")[0]
-        raise InputError(
-            f"Lost contact with another process ({reason}). Launch the job again with --resume. If that process was only slow, raise --timeout."
-        ) from error
+        advice = "Launch the job again with --resume. If it was only slow, raise --timeout."
+        raise InputError(f"Lost contact with another process ({reason}). {advice}") from error

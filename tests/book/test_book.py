@@ -23,9 +23,9 @@ from helpers import ROOT
 from run_notebooks import with_settings
 
 from annotated_transformer import Corpus
-from annotated_transformer.language.text import Texts
-from annotated_transformer.runs.language_job import LanguageTask
-from annotated_transformer.runs.translation_job import TranslationTask
+from annotated_transformer.runs.options import option_names
+from annotated_transformer.runs.presets import language_preset, with_preset
+from annotated_transformer.runs.translation_job import translation_options
 
 CHAPTERS = [path for path in pages() if is_chapter(path)]
 each_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
@@ -152,11 +152,12 @@ def test_the_options_page_gives_the_defaults_that_a_run_gets():
     table = cell.outputs[0].data["text/markdown"]
     defaults = dict(re.findall(r"^\| `(\w+)` \| .*? \| (.*?) \|", table, re.MULTILINE))
     pairs = [(f"Satz {n}.", "Word " * 379 + "ends.") for n in range(1000)]  # 500,000 target tokens
-    for task, place in (
-        (TranslationTask(Corpus(pairs, pairs[:9], [])), 0),
-        (LanguageTask(Texts("a", "b", "")), -1),
+    for task, options, place in (
+        ("translate", translation_options(Corpus(pairs, pairs[:9], []), {}, ["cpu"]), 0),
+        ("lm", with_preset(language_preset({}), {}), -1),
     ):
-        for name, value in task.resolve({}).flat().items():
+        for name in option_names(task):
+            value = getattr(options, name)
             shown = defaults[name].split("; language models: ")[place].removesuffix(", by size")
             if isinstance(value, float):
                 assert float(shown) == pytest.approx(value, rel=0.01), name

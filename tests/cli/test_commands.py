@@ -214,8 +214,8 @@ def test_train_mixes_corpora_and_resumes_with_the_same_ones(command, corpus, tmp
     assert status == 0 and "26 training pairs of weight 1; 4 left out" in errors
     assert "56 training, 4 validation" in errors
     assert command("train", *data, *weights, "--resume")[0] == 0
-    assert "2 corpora and 1 weights" in command("train", *data, "--weight", 2)[2]
-    assert "one text" in command("train", *data, *weights, "--task", "lm")[2]
+    assert "2 corpora and 1 weights" in command("train", *data[:-1], "new", "--weight", 2)[2]
+    assert "one text" in command("train", *data[:-1], "new", *weights, "--task", "lm")[2]
 
 
 def test_translate_lists_and_scores_translations(command, tmp_path):

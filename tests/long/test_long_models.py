@@ -31,7 +31,8 @@ from annotated_transformer.decoding.cache import KeyValueCache
 from annotated_transformer.language.settings import LanguageArchitecture
 from annotated_transformer.long import reversible
 from annotated_transformer.long.reversible import ChunkedFeedForward
-from annotated_transformer.runs.translation_job import TranslationTask
+from annotated_transformer.runs.job import check_architecture
+from annotated_transformer.runs.translation_job import translation_options
 from annotated_transformer.storage.architecture import Architecture
 from annotated_transformer.translation.attention_maps import attention_maps
 from annotated_transformer.translation.export import export_ctranslate2
@@ -240,7 +241,8 @@ def test_the_long_preset_on_two_ranks(tmp_path, options):
 
 def test_lsh_options_choose_lsh_and_doubtful_ones_are_pointed_out(corpus, capsys):
     def resolved(**given):
-        model = TranslationTask(corpus).resolve({"preset": "long", **given}).architecture
+        options = translation_options(corpus, {"preset": "long", **given}, ["cpu"])
+        model = check_architecture(Architecture, options, options.max_source_length)
         return model.attention, model.positions, capsys.readouterr().err
 
     assert resolved() == ("dilated", "rotary", "")

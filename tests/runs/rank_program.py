@@ -13,8 +13,8 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_
 from annotated_transformer import load_corpus, train
 from annotated_transformer.data.synthetic import synthetic_pairs
 from annotated_transformer.runs.processes import joined
-from annotated_transformer.runs.run import MetricsLog
-from annotated_transformer.runs.updates import Updater, WithLoss
+from annotated_transformer.runs.trainer import Trainer
+from annotated_transformer.runs.updates import WithLoss
 
 PAIRS = synthetic_pairs(45)
 CORPUS = load_corpus(PAIRS[:40], valid=PAIRS[40:])
@@ -24,7 +24,7 @@ OPTIONS = {**SMALL, "dropout": 0.0, "clip": 0.0, "device": "cpu"}
 def watched(folder, change_loss=lambda batch_number, loss: loss, corpus=CORPUS, **options):
     """Train, and return each update's batches, gradients and number of exchanges."""
     seen, exchanges, calls = [], [], iter(range(1, 10**6))
-    update, forward = Updater.__call__, WithLoss.forward
+    update, forward = Trainer.train_step, WithLoss.forward
 
     def count(state, bucket):
         exchanges.append(bucket.is_last())
@@ -48,9 +48,9 @@ def watched(folder, change_loss=lambda batch_number, loss: loss, corpus=CORPUS, 
         return result
 
     with (
-        mock.patch.object(Updater, "__call__", watch),
+        mock.patch.object(Trainer, "train_step", watch),
         mock.patch.object(WithLoss, "forward", lambda *a: change_loss(next(calls), forward(*a))),
-        mock.patch.object(MetricsLog, "close"),
+        mock.patch("annotated_transformer.runs.run._plot_losses"),
     ):
         train(corpus, folder, **OPTIONS | options)
     return seen

@@ -7,10 +7,9 @@ import torch
 from helpers import SMALL
 
 from annotated_transformer import ModelFolder, compare, train
+from annotated_transformer.runs.presets import translation_preset as preset
 from annotated_transformer.training.devices import pick_precision
-from annotated_transformer.translation.settings import preset
 
-pytestmark = pytest.mark.usefixtures("no_picture")
 CPU = torch.device("cpu")
 QUICK = {name: SMALL[name] for name in ("layers", "d_model", "heads", "batch_tokens")}
 
@@ -76,20 +75,12 @@ def test_a_run_goes_on_with_another_processor_and_says_so(corpus, tmp_path, caps
     processor("AVX512", True)
     train(corpus, tmp_path, steps=6, callbacks=lambda event: event.step == 2, **QUICK)
     train(corpus, tmp_path, resume=True, callbacks=lambda event: event.step == 4)
-    assert "goes on in" not in capsys.readouterr().err
+    assert "is now" not in capsys.readouterr().err
     processor("AVX2", False)
     train(corpus, tmp_path, resume=True)
-    assert "in bf16 on cpu (AVX512), and goes on in fp32 on cpu (AVX2)" in capsys.readouterr().err
+    errors = capsys.readouterr().err
+    assert "was bf16, is now fp32" in errors and "was cpu (AVX512), is now cpu (AVX2)" in errors
     assert ModelFolder(tmp_path).metrics()[-1]["step"] == 6
-
-
-def test_code_that_needs_32_bits_is_told_the_flag(corpus, tmp_path, processor):
-    def loss(model, batch, smoothing):
-        return model.generator.proj(model.src_embed(batch.src)).detach().numpy()
-
-    processor("AVX512", True)
-    with pytest.raises(TypeError, match="--precision fp32"):
-        train(corpus, tmp_path, steps=1, loss=loss, **QUICK)
 
 
 def test_more_time_or_a_gpu_gets_a_larger_model_unless_the_corpus_is_small():

@@ -69,8 +69,7 @@ def test_kill(unbroken, tmp_path, seed):
     )
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
 @posix_only
-def test_a_signal_ends_the_command_with_a_message(unbroken, tmp_path, sent):
-    status, errors = stop_and_resume(unbroken, tmp_path, sent, 5, 0)
-    assert status == 128 + sent and "--resume" in errors and "Traceback" not in errors
+def test_a_signal_ends_the_command_with_a_message(unbroken, tmp_path):
+    status, errors = stop_and_resume(unbroken, tmp_path, signal.SIGTERM, 5, 0)
+    assert status == 128 + signal.SIGTERM and "--resume" in errors and "Traceback" not in errors

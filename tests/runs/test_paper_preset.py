@@ -10,10 +10,9 @@ from helpers import SMALL
 from annotated_transformer import InputError, ModelFolder, Translator, evaluate, train
 from annotated_transformer.cli.commands import _run
 from annotated_transformer.data.tokenizers import END, UNKNOWN
-from annotated_transformer.runs.run import Checkpoints, read_checkpoint
+from annotated_transformer.runs.run import Checkpoints
 from annotated_transformer.translation import translator as module
 
-pytestmark = pytest.mark.usefixtures("no_picture")
 PAPER = SMALL | {"preset": "paper", "accumulate": 1, "save_every": 1}
 
 
@@ -21,10 +20,7 @@ PAPER = SMALL | {"preset": "paper", "accumulate": 1, "save_every": 1}
 def test_the_model_is_the_mean_of_the_last_five_checkpoints(corpus, tmp_path, build):
     for steps in 8, 8, 10:
         trained = train(corpus, tmp_path, steps=steps, resume=True, build=build, **PAPER)
-        last = [
-            read_checkpoint(Checkpoints(tmp_path).path(s)).part("model")
-            for s in range(steps - 4, steps + 1)
-        ]
+        last = [Checkpoints(tmp_path).read(s).part("model") for s in range(steps - 4, steps + 1)]
         for name, parameter in trained.model.named_parameters():
             torch.testing.assert_close(parameter.data, sum(weights[name] for weights in last) / 5)
 

@@ -1,11 +1,17 @@
 import pytest
 import torch
-from helpers import SMALL, assert_identical, gradients, last_state, padded_batch, small_model
+from helpers import (
+    SMALL,
+    assert_identical,
+    gradients,
+    last_state,
+    padded_batch,
+    small_model,
+    trainer_for,
+)
 
 from annotated_transformer import Batch, InputError, train
-from annotated_transformer.runs.options import Recipe
 from annotated_transformer.runs.run import Checkpoints
-from annotated_transformer.runs.updates import Updater
 from annotated_transformer.training.devices import pick_device
 from annotated_transformer.translation.loss import translation_loss
 
@@ -53,9 +59,7 @@ def test_a_reduced_step_is_close_to_a_full_one(precision, dtype):
     model.decoder.layers[0].feed_forward.register_forward_hook(lambda *a: types.append(a[2].dtype))
     results = []
     for chosen in "fp32", precision:
-        loss, _ = Updater(model, translation_loss, Recipe(steps=1, precision=chosen))(
-            [padded_batch()], 0.0
-        )
+        loss, _ = trainer_for(model, precision=chosen).train_step([padded_batch()], 0.0)
         results.append((loss, torch.cat([g.flatten() for g in gradients(model).values()])))
     (full_loss, full), (loss, reduced) = results
     assert (types[0], types[-1], reduced.dtype) == (torch.float32, dtype, torch.float32)
@@ -69,11 +73,10 @@ def test_an_overflow_is_retried_and_a_real_fault_keeps_the_scale():
         (loss := translation_loss(*arguments)).register_hook(lambda gradient: gradient * torch.nan)
         return loss
 
-    recipe = Recipe(steps=1, precision="fp16")
-    large = Updater(small_model(), lambda *a: 1000 * translation_loss(*a), recipe)
-    assert large([padded_batch()], 0.01) is not None and large.scaler.get_scale() < 2**12
-    broken = Updater(small_model(), faulty, recipe)
-    assert broken([padded_batch()], 0.01) is None and broken.scaler.get_scale() == 2**16
+    large = trainer_for(small_model(), lambda *a: 1000 * translation_loss(*a), precision="fp16")
+    assert large.train_step([padded_batch()], 0.01) is not None and large.scaler.get_scale() < 2**12
+    broken = trainer_for(small_model(), faulty, precision="fp16")
+    assert broken.train_step([padded_batch()], 0.01) is None and broken.scaler.get_scale() == 2**16
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])

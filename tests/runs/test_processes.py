@@ -69,7 +69,7 @@ def test_each_rank_builds_your_model_and_one_callback_stops_all(two_ranks):
 def test_one_process_can_take_over(two_ranks, tmp_path, capsys):
     run = shutil.copytree(two_ranks[0] / "whole", tmp_path / "run")
     train(rank_program.CORPUS, run, resume=True, steps=5, accumulate=2)
-    assert "Batches in an update: 2, were 2" in capsys.readouterr().err
+    assert "processes: was 2, is now 1" in capsys.readouterr().err
     assert Checkpoints(run).steps()[-1] == 5
 
 

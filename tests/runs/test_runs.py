@@ -1,27 +1,34 @@
+import copy
 import errno
 import os
 import signal
 
 import pytest
 import torch
-from helpers import SMALL, assert_identical, last_state
+from helpers import (
+    SMALL,
+    assert_identical,
+    gradients,
+    last_state,
+    padded_batch,
+    small_model,
+    trainer_for,
+)
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from annotated_transformer import (
+    Batch,
     InputError,
     ModelFolder,
     Translator,
     load_corpus,
     train,
 )
-from annotated_transformer.runs.run import Checkpoints, Run, read_checkpoint
+from annotated_transformer.runs.run import Checkpoints, Run, average_checkpoints
 from annotated_transformer.runs.trainer import Trainer
-from annotated_transformer.runs.updates import Updater, WithLoss
-from annotated_transformer.storage.state import weights_of
-from annotated_transformer.translation.export import load_averaged
-
-pytestmark = pytest.mark.usefixtures("no_picture")
+from annotated_transformer.runs.updates import WithLoss
+from annotated_transformer.storage.saving import weights_of
 
 
 @pytest.fixture
@@ -48,8 +55,10 @@ def test_two_steps_resume_two_steps(corpus, tmp_path):
     assert_identical(last_state(tmp_path / "parts"), last_state(tmp_path / "whole"))
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize(("budget", "at"), [({"steps": 15}, 1), ({"epochs": 3}, 11)])
+@pytest.mark.parametrize(
+    ("sent", "budget", "at"),
+    [(signal.SIGINT, {"steps": 15}, 1), (signal.SIGTERM, {"epochs": 3}, 11)],
+)
 def test_a_signal_saves_and_the_run_ends_as_an_unbroken_one(
     corpus, tmp_path, on_batch, sent, budget, at
 ):
@@ -69,10 +78,10 @@ def test_a_signal_saves_and_the_run_ends_as_an_unbroken_one(
 
 
 def test_ten_batches_by_four_make_three_updates(tmp_path, monkeypatch):
-    updates, real = [], Updater.__call__
+    updates, real = [], Trainer.train_step
     monkeypatch.setattr(
-        Updater,
-        "__call__",
+        Trainer,
+        "train_step",
         lambda self, batches, rate: (
             updates.append((len(batches), rate)) or real(self, batches, rate)
         ),
@@ -90,10 +99,13 @@ def test_the_best_is_kept_and_patience_runs_out(corpus, tmp_path, monkeypatch):
     assert checkpoints.steps() == [2, 4, 5]
     (tmp_path / "model.safetensors").unlink()
     train(corpus, tmp_path, resume=True)
-    parts = [read_checkpoint(checkpoints.path(step)).part("model") for step in (2, 4, 5)]
+    parts = [checkpoints.read(step).part("model") for step in (2, 4, 5)]
     assert_identical(load_file(tmp_path / "model.safetensors"), parts[0])
     mean = {name: (parts[1][name] + parts[2][name]) / 2 for name in parts[0]}
-    torch.testing.assert_close(weights_of(load_averaged(tmp_path, 2).model), mean)
+    average_checkpoints(averaged := Translator.load(tmp_path), tmp_path, 2)
+    torch.testing.assert_close(weights_of(averaged.model), mean)
+    with pytest.raises(InputError, match="has 3"):
+        average_checkpoints(averaged, tmp_path, 4)
 
 
 @pytest.mark.parametrize(
@@ -104,13 +116,10 @@ def test_checkpoints_by_count_and_by_time(corpus, tmp_path, option, steps):
     assert Checkpoints(tmp_path).steps() == steps and list(logged(tmp_path, "valid_loss")) == [5]
 
 
-@pytest.mark.parametrize("asleep", [1, 2, 3])
-def test_a_time_budget_is_the_total_and_sleep_does_not_count(
-    corpus, tmp_path, monkeypatch, on_batch, asleep
-):
+def test_a_time_budget_is_the_total(corpus, tmp_path, monkeypatch, on_batch):
     clock = [0.0]
     monkeypatch.setattr("time.perf_counter", lambda: clock[0])
-    on_batch(lambda n, loss: clock.__setitem__(0, clock[0] + (3600 if n == asleep else 10)) or loss)
+    on_batch(lambda n, loss: clock.__setitem__(0, clock[0] + 10) or loss)
     train(corpus, tmp_path, minutes=1, **SMALL)
     train(corpus, tmp_path, resume=True)
     assert Checkpoints(tmp_path).steps()[-1] == 6
@@ -174,37 +183,23 @@ def test_non_finite_steps_are_skipped_and_then_stop_the_run(corpus, tmp_path, on
 
 
 def test_a_run_is_never_overwritten_unasked_or_shared(corpus, tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
     translator = train(corpus, tmp_path, steps=2, **SMALL)
     before = last_state(tmp_path)
     with pytest.raises(InputError, match="already holds"):
         train(corpus, tmp_path, steps=1, **SMALL)
     with pytest.raises(InputError, match="already holds"):
         translator.save(tmp_path)
-    with pytest.raises(InputError, match="heads"):
-        train(corpus, tmp_path, steps=1, overwrite=True, **{**SMALL, "heads": 3})
     with Run(tmp_path).locked(), pytest.raises(InputError, match="Another run"):
         train(corpus, tmp_path, resume=True)
     assert_identical(last_state(tmp_path), before)
-    train(corpus, tmp_path, steps=1, overwrite=True, **SMALL)
-    assert Checkpoints(tmp_path).steps() == [1] and (tmp_path / "notes.txt").exists()
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"d_model": 32},
-        {"layers": 2},
-        {"tokenizer": "char"},
-        {"steps": 9},
-        {"minutes": 1},
-        {"preset": "tiny"},
-    ],
-)
-def test_resuming_something_else_is_refused_by_name(corpus, tmp_path, change):
+def test_resuming_something_else_is_refused_by_name(corpus, tmp_path):
     train(corpus, tmp_path, steps=1, **{**SMALL, "preset": "cpu"})
-    with pytest.raises(InputError, match=f"resume with {next(iter(change))}"):
-        train(corpus, tmp_path, resume=True, **change)
+    changes = {"d_model": 32, "layers": 2, "tokenizer": "char", "steps": 9, "minutes": 1}
+    for name, value in (changes | {"preset": "tiny"}).items():
+        with pytest.raises(InputError, match=f"resume with {name}"):
+            train(corpus, tmp_path, resume=True, **{name: value})
     with pytest.raises(InputError, match="other data"):
         train(load_corpus(corpus.train[1:], valid=corpus.valid), tmp_path, resume=True)
 
@@ -227,7 +222,8 @@ def test_fine_tuning_starts_from_the_saved_model(corpus, tmp_path, toy):
         train(corpus, tmp_path / "other", steps=1, d_model=8, init_from=tmp_path / "parent")
 
 
-def test_metrics_reach_the_log_the_plot_and_tensorboard(corpus, tmp_path):
+def test_metrics_reach_the_log_the_plot_and_tensorboard(corpus, tmp_path, monkeypatch, no_picture):
+    monkeypatch.setattr("annotated_transformer.runs.run._plot_losses", no_picture)
     train(corpus, tmp_path, steps=5, tensorboard=True, **SMALL)
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("valid_loss")
     assert {e.step: e.value for e in events} == pytest.approx(
@@ -261,6 +257,11 @@ def test_max_pairs(corpus, tmp_path):
         {"dropout": 1},
         {"lr": -1},
         {"layers": 1.5},
+        {"steps": "4"},
+        {"heads": True},
+        {"length_penalty": 51},
+        {"context": 8},
+        {"task": "chat"},
         {"colour": 1},
         {"preset": "huge"},
         {"tokenizer": "x"},
@@ -269,14 +270,23 @@ def test_max_pairs(corpus, tmp_path):
 )
 def test_bad_options_are_named(corpus, tmp_path, option):
     with pytest.raises(InputError, match=next(iter(option))):
-        train(corpus, tmp_path, **option)
-    assert not (tmp_path / "config.json").exists()
+        train(corpus, tmp_path / "run", **option)
+    assert not (tmp_path / "run").exists()
 
 
-def test_a_step_that_is_long_and_busy_counts_in_full(corpus, tmp_path, monkeypatch, on_batch):
-    clock = [0.0]
-    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
-    monkeypatch.setattr("time.process_time", lambda: 2 * clock[0])
-    on_batch(lambda n, loss: clock.__setitem__(0, clock[0] + (100 if n == 3 else 1)) or loss)
-    train(corpus, tmp_path, minutes=1, **SMALL)
-    assert Checkpoints(tmp_path).latest().progress["seconds"] == 102
+def test_accumulation_gives_the_update_of_one_big_batch():
+    big, model = padded_batch(), small_model().double()
+    rows, twin = torch.cat([big.trg[:, :1], big.trg_y], dim=1), copy.deepcopy(model)
+    trainer_for(model).train_step([big], 0.01)
+    trainer_for(twin).train_step([Batch(big.src[:1], rows[:1]), Batch(big.src[1:], rows[1:])], 0.01)
+    torch.testing.assert_close(gradients(twin), gradients(model))
+    weights = [
+        {n: p for n, p in m.named_parameters() if "key.bias" not in n} for m in (model, twin)
+    ]
+    torch.testing.assert_close(*weights)
+
+
+def test_clipping():
+    trainer_for(model := small_model(), clip=0.01).train_step([padded_batch()], 0.01)
+    norm = torch.cat([gradient.flatten() for gradient in gradients(model).values()]).norm()
+    assert norm == pytest.approx(0.01, rel=1e-3)

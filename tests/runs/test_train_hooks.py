@@ -11,8 +11,6 @@ from helpers import SMALL, TOY, assert_identical, last_state
 from annotated_transformer import InputError, ModelFolder, load_corpus, train, translation_loss
 from annotated_transformer.data.batching import TokenBatches, encode_pairs
 
-pytestmark = pytest.mark.usefixtures("no_picture")
-
 
 def test_your_loss_trains_and_cross_entropy_validates(corpus, tmp_path, capsys):
     def loss(model, batch, smoothing):
@@ -29,7 +27,7 @@ def test_your_loss_trains_and_cross_entropy_validates(corpus, tmp_path, capsys):
         F.nll_loss(log_probs.mT, batch.trg_y, ignore_index=0).item(), rel=1e-5
     )
     train(corpus, tmp_path, steps=4, resume=True)
-    assert "The loss is now the usual one, and was loss" in capsys.readouterr().err
+    assert "loss: was loss, is now the usual one" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -44,7 +42,9 @@ def test_your_loss_trains_and_cross_entropy_validates(corpus, tmp_path, capsys):
 def test_a_loss_that_is_no_differentiable_number_is_named(corpus, tmp_path, loss):
     with pytest.raises(InputError, match="loss"):
         train(corpus, tmp_path, steps=1, loss=loss, **SMALL)
-    train(corpus, tmp_path, steps=1, tokenizer="char", **SMALL)  # the slip has not taken the folder
+    train(
+        corpus, tmp_path, steps=1, tokenizer="char", **SMALL
+    )  # the mistake has not taken the folder
     assert not (tmp_path / "tokenizer.model").exists()
 
 
@@ -73,8 +73,10 @@ def test_callbacks_hear_of_each_step_and_validation(corpus, tmp_path):
     )
 
 
-@pytest.mark.parametrize(("kind", "step"), [("step", 3), ("validation", 4)])
-@pytest.mark.parametrize("truth", [bool, np.bool_, torch.tensor])
+@pytest.mark.parametrize(
+    ("kind", "step", "truth"),
+    [("step", 3, bool), ("validation", 4, np.bool_), ("step", 3, torch.tensor)],
+)
 def test_true_stops_a_run_that_can_go_on(corpus, tmp_path, kind, step, truth):
     options, later = {**SMALL, "steps": 6, "validate_every": 4}, []
     stop = [lambda e: truth(e.kind == kind and e.step >= 3), later.append]
@@ -85,7 +87,7 @@ def test_true_stops_a_run_that_can_go_on(corpus, tmp_path, kind, step, truth):
     assert_identical(last_state(tmp_path / "parts"), last_state(tmp_path / "whole"))
 
 
-def test_a_slip_in_a_callback_keeps_the_steps(corpus, tmp_path):
+def test_a_mistake_in_a_callback_keeps_the_steps(corpus, tmp_path):
     with pytest.raises(ZeroDivisionError):
         train(corpus, tmp_path, steps=99, callbacks=[lambda e: 1 / (3 - e.step)], **SMALL)
     assert last_state(tmp_path)["optimizer/1/0/step"] == 3

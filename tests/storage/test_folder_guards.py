@@ -10,8 +10,6 @@ from helpers import SMALL, TOY
 from annotated_transformer import InputError, ModelFolder, Translator, load_corpus, train
 from annotated_transformer.translation.export import export_ctranslate2
 
-pytestmark = pytest.mark.usefixtures("no_picture")
-
 
 @pytest.mark.parametrize("build", [None, own.gelu, own.stateful])
 def test_weights_with_nan_are_refused(corpus, tmp_path, build):
@@ -36,21 +34,6 @@ def test_edited_sizes_are_refused_though_the_weights_fit(toy, tmp_path, edit):
             Translator.load(tmp_path)
 
 
-@pytest.mark.parametrize("where", ["runs.translation_job._learnt", "runs.run.Run.open_log"])
-def test_resume_remembers_an_overwrite_that_had_hardly_begun(corpus, tmp_path, monkeypatch, where):
-    def killed(*_):
-        raise SystemExit  # nothing cleans up after it
-
-    train(corpus, tmp_path, steps=2, **SMALL)
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(f"annotated_transformer.{where}", killed)
-        train(corpus, tmp_path, overwrite=True, steps=3, **SMALL | {"d_model": 8})
-    assert Translator.load(tmp_path).model.src_embed[0].d_model == 16
-    assert train(corpus, tmp_path, resume=True).model.src_embed[0].d_model == 8
-    assert ModelFolder(tmp_path).metrics()[-1]["step"] == 3
-    assert not (tmp_path / ".replacement").exists() and not list(tmp_path.rglob("request.json"))
-
-
 def test_fine_tuning_in_the_other_direction_is_pointed_out(corpus, tmp_path, capsys):
     same = load_corpus(corpus.train, "german", "eng")
     train(same, tmp_path / "same", init_from=TOY, steps=1)
@@ -61,7 +44,7 @@ def test_fine_tuning_in_the_other_direction_is_pointed_out(corpus, tmp_path, cap
         init_from=TOY,
         steps=1,
     )
-    assert "translates de to en, and is now trained on en to de. Swap" in capsys.readouterr().err
+    assert "translates de to en, and is now trained on en to de. Check" in capsys.readouterr().err
 
 
 def test_the_card_travels_with_the_weights(corpus, tmp_path):

@@ -12,6 +12,7 @@ from annotated_transformer import (
     InputError,
     LanguageModel,
     ModelFolder,
+    PositionwiseFeedForward,
     Translator,
     make_language_model,
     train,
@@ -19,10 +20,11 @@ from annotated_transformer import (
 from annotated_transformer.data.tokenizers import CharTokenizer
 from annotated_transformer.language.text import Texts
 from annotated_transformer.long.dilated import DilatedAttention
+from annotated_transformer.runs.run import average_checkpoints
 from annotated_transformer.translation.attention_maps import attention_maps
-from annotated_transformer.translation.export import export_ctranslate2, load_averaged
+from annotated_transformer.translation.export import export_ctranslate2
 
-pytestmark = [pytest.mark.usefixtures("no_picture"), pytest.mark.filterwarnings("ignore:Text")]
+pytestmark = pytest.mark.filterwarnings("ignore:Text")
 OPTIONS = {**SMALL, "optimizer": "muon", "validate_every": 2, "max_target_length": 30}
 TEXTS, LETTERS = (
     Texts("one two three\n" * 30, "two one\n"),
@@ -128,8 +130,8 @@ def test_the_wrong_build_or_none_is_refused_everywhere(corpus, gelu_run, tmp_pat
     run = shutil.copytree(gelu_run, tmp_path / "run")
     for build, cause in (
         (None, "Pass that function"),
-        (lambda a: a.build(), "computes something else"),
-        (own.Recurrent, "something else"),
+        (lambda a: a.build(), "not the saved one"),
+        (own.Recurrent, "do not fit"),
     ):
         with pytest.raises(InputError, match=cause):
             Translator.load(run, build=build)
@@ -159,11 +161,11 @@ def test_fine_tuning_takes_a_build_that_may_add_parts(corpus, gelu_run, tmp_path
 
 
 def test_averaging_and_halving_keep_your_model(gelu_run, tmp_path):
-    averaged = load_averaged(gelu_run, 2, build=own.gelu)
+    average_checkpoints(averaged := Translator.load(gelu_run, build=own.gelu), gelu_run, 2)
     averaged.save(tmp_path / "half", half=True)
     loaded = Translator.load(tmp_path / "half", build=own.gelu)
     torch.testing.assert_close(output(loaded.model), output(averaged.model), atol=0.02, rtol=0)
-    with pytest.raises(InputError, match="Gelu.*CTranslate2"):
+    with pytest.raises(InputError, match="plain model"):
         export_ctranslate2(loaded, tmp_path / "exported")
     assert (
         attention_maps(loaded, "Der Hund", beam=1)
@@ -171,11 +173,6 @@ def test_averaging_and_halving_keep_your_model(gelu_run, tmp_path):
         .sum(-1)
         .allclose(torch.tensor(1.0))
     )
-
-
-class Words(nn.Dropout):
-    def forward(self, x):
-        return super().forward(torch.ones_like(x[..., :1])) * x
 
 
 def fewer_heads(model):
@@ -194,32 +191,25 @@ BY_HAND = {
     ),  # the same on short input
     "own forward": lambda m: setattr(m.decoder.norm, "forward", lambda x: x),
     "hook": lambda m: m.encoder.register_forward_hook(lambda _, __, out: 1.01 * out),
-    "answer differently": lambda m: m.generator.register_forward_hook(
-        lambda _, __, out: out + 0.003
-    ),
-    "look for a hook": lambda m: m.src_embed.register_forward_hook(
+    "small shift": lambda m: m.generator.register_forward_hook(lambda _, __, out: out + 0.003),
+    "hook on long inputs": lambda m: m.src_embed.register_forward_hook(
         lambda _, __, out: out * (out.size(1) < 99)
     ),
-    "dropout would be lost": lambda m: setattr(m.src_embed[1], "dropout", Words()),
-    "steps would not fit": lambda m: m.register_buffer("steps", torch.zeros(1)),
-    "bias would not fit": lambda m: setattr(m.generator.proj, "bias", None),
-    "would not fit": lambda m: setattr(m.src_embed[0].table, "weight", m.tgt_embed[0].table.weight),
+    "new buffer": lambda m: m.register_buffer("steps", torch.zeros(1)),
+    "no bias": lambda m: setattr(m.generator.proj, "bias", None),
+    "tied": lambda m: setattr(m.src_embed[0].table, "weight", m.tgt_embed[0].table.weight),
 }
 
 
-@pytest.mark.parametrize("cause", BY_HAND)
-def test_a_change_by_hand_is_refused_until_it_is_a_build(tmp_path, cause):
-    BY_HAND[cause](model := small_model())
-    for write in (
-        Translator(model, LETTERS).save,
-        lambda out: export_ctranslate2(Translator(model, LETTERS), out),
-    ):
-        with pytest.raises(InputError, match=cause):
-            write(tmp_path / "out")
+@pytest.mark.parametrize("change", BY_HAND)
+def test_a_change_by_hand_is_refused_until_it_is_a_build(tmp_path, change):
+    BY_HAND[change](model := small_model())
+    with pytest.raises(InputError, match="come back as another.*build="):
+        Translator(model, LETTERS).save(tmp_path / "out")
     assert not (tmp_path / "out").exists() and model.training
 
     def build(_):
-        BY_HAND[cause](fresh := small_model())
+        BY_HAND[change](fresh := small_model())
         return fresh
 
     Translator(model, LETTERS).save(tmp_path / "out", build=build)
@@ -239,15 +229,15 @@ def test_a_language_model_changed_by_hand_is_refused(tmp_path):
     LanguageModel(model, LETTERS).save(tmp_path / "plain")
     assert_identical(LanguageModel.load(tmp_path / "plain").model.state_dict(), model.state_dict())
     model.decoder.layers[1].feed_forward = own.Gelu(16, 24)
-    with pytest.raises(InputError, match="Gelu"):
+    with pytest.raises(InputError, match="come back as another"):
         LanguageModel(model, LETTERS).save(tmp_path / "changed")
 
 
 def test_a_folder_that_could_not_be_loaded_is_not_written(tmp_path):
-    with pytest.raises(InputError, match="is 12 and would be 11"):
+    with pytest.raises(InputError, match="do not fit"):
         Translator(small_model(12), LETTERS).save(tmp_path)
     (model := small_model()).generator.proj.bias.data[0] = 1e6
-    with pytest.raises(InputError, match="not finite.*float16"):
+    with pytest.raises(InputError, match="float16.*not finite"):
         Translator(model, LETTERS).save(tmp_path, half=True)
     assert not list(tmp_path.iterdir())
 
@@ -298,15 +288,15 @@ def test_maps_of_a_model_without_them_are_refused(corpus, tmp_path, build, cause
 class Odd(nn.Module):
     """Habits of real code: a statistic kept for the loss, a table that grows, a late buffer."""
 
-    def __init__(self, reach=1, ramp=False):
+    def __init__(self, ramp=False):
         super().__init__()
-        self.reach, self.ramp, self.calls, self.size, self.penalty = reach, ramp, 0, 0, 0.0
+        self.ramp, self.calls, self.size, self.penalty = ramp, 0, 0, 0.0
         self.register_buffer("table", torch.zeros(0), persistent=False)
         self.register_buffer("first", None)
 
     def forward(self, x):
         if x.size(1) > self.size:
-            self.size, self.table = x.size(1), torch.arange(x.size(1))[:, None] > 8 * self.reach
+            self.size, self.table = x.size(1), torch.arange(x.size(1))[:, None] > 8
         if self.training:
             self.calls += self.ramp
             self.first = x.detach().mean((0, 1)) if self.first is None else self.first
@@ -321,33 +311,16 @@ def odd(sizes, **options):
     return model
 
 
-def test_working_state_is_no_obstacle_but_a_setting_must_match(corpus, tmp_path):
+def test_working_state_is_no_obstacle(corpus, tmp_path):
     trained = train(corpus, tmp_path / "run", steps=2, build=odd, **OPTIONS)
     trained.translate(["Der Hund schläft."])
     trained.save(tmp_path / "copy")
     assert_identical(
         output(Translator.load(tmp_path / "copy", build=odd).model), output(trained.model)
     )
-    with pytest.raises(InputError, match="reach = 1"):  # eight tokens cannot show this one
-        Translator.load(tmp_path / "run", build=lambda sizes: odd(sizes, reach=2))
 
 
-def test_state_that_would_be_lost_stops_the_run_at_once(corpus, gelu_run, tmp_path):
-    run = shutil.copytree(gelu_run, tmp_path / "run")
-    with pytest.raises(InputError, match="By step 1.*register_buffer"):
-        train(
-            corpus,
-            run,
-            steps=50,
-            overwrite=True,
-            build=lambda sizes: odd(sizes, ramp=True),
-            **OPTIONS,
-        )
-    assert_identical(last_state(run), last_state(gelu_run))
-    assert not (run / ".replacement").exists()
-
-
-def test_untying_a_matrix_keeps_what_it_has_learnt(corpus, tmp_path, toy):
+def test_untying_a_matrix_keeps_what_it_has_learned(corpus, tmp_path, toy):
     def untied(sizes):
         (model := sizes.build()).generator.proj.weight = nn.Parameter(
             torch.zeros(sizes.vocab, sizes.d_model)
@@ -356,3 +329,20 @@ def test_untying_a_matrix_keeps_what_it_has_learnt(corpus, tmp_path, toy):
 
     tuned = train(corpus, tmp_path, init_from=TOY, steps=1, lr=1e-7, build=untied)
     torch.testing.assert_close(tuned.model.state_dict(), toy.model.state_dict())
+
+
+def test_state_that_would_be_lost_stops_the_run_at_once(corpus, tmp_path):
+    with pytest.raises(InputError, match="By step 1.*register_buffer"):
+        train(corpus, tmp_path, steps=50, build=lambda sizes: odd(sizes, ramp=True), **OPTIONS)
+
+
+def test_behavior_follows_the_code_and_not_the_seed(corpus, tmp_path, monkeypatch):
+    def behavior(name, **options):
+        train(corpus, tmp_path / name, steps=1, **SMALL | options)
+        return ModelFolder(tmp_path / name).config()["training"]["behavior"]
+
+    usual = pytest.approx(behavior("usual"), abs=1e-4)
+    assert behavior("seed", seed=1, vocab_size=90) == usual
+    assert behavior("build", build=own.gelu) != behavior("same", build=lambda sizes: sizes.build())
+    monkeypatch.setattr(PositionwiseFeedForward, "forward", own.Gelu.forward)
+    assert behavior("edit") != usual

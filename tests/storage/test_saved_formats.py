@@ -3,18 +3,30 @@
 import json
 import math
 import shutil
+from dataclasses import fields
 
 import own_models
 import pytest
 from helpers import ROOT
 
-from annotated_transformer import LanguageModel, ModelFolder, Translator, load_corpus, train
+from annotated_transformer import (
+    Architecture,
+    InputError,
+    LanguageModel,
+    ModelFolder,
+    Translator,
+    load_corpus,
+    train,
+)
 from annotated_transformer.data.batching import TokenBatches, encode_pairs
+from annotated_transformer.language.settings import WindowSettings
 from annotated_transformer.language.text import Texts
+from annotated_transformer.runs.options import option_names
 from annotated_transformer.runs.run import Checkpoints
 from annotated_transformer.runs.trainer import validation_loss
-from annotated_transformer.storage.folder import FORMAT_VERSION
+from annotated_transformer.storage.migrations import FORMAT_VERSION
 from annotated_transformer.translation.loss import translation_loss
+from annotated_transformer.translation.settings import TextSettings
 
 FORMATS = ROOT / "tests" / "formats"
 
@@ -54,3 +66,20 @@ def test_a_language_model_still_opens_generates_and_resumes(tmp_path, version):
     )
     train(Texts(text * 8, text), folder, task="lm", resume=True, steps=152)
     assert Checkpoints(folder).latest().tensors["optimizer/1/0/step"] == 152
+
+
+@pytest.mark.parametrize(
+    "config", sorted(FORMATS.rglob("config.json")), ids=lambda p: p.parent.name
+)
+def test_a_migrated_configuration_leaves_nothing_to_the_defaults(config):
+    migrated = ModelFolder(config.parent).config()
+    text = TextSettings if migrated["task"] == "translate" else WindowSettings
+    assert migrated["model"].keys() == {field.name for field in fields(Architecture)}
+    assert migrated["text"].keys() == {field.name for field in fields(text)}
+    assert migrated["training"]["options"].keys() == set(option_names(migrated["task"]))
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
+    with pytest.raises(InputError, match="Upgrade"):
+        Translator.load(tmp_path)

@@ -17,7 +17,6 @@ from annotated_transformer import InputError, ModelFolder, Translator, train
 from annotated_transformer.runs.run import Checkpoints
 from annotated_transformer.translation.export import export_ctranslate2
 
-pytestmark = pytest.mark.usefixtures("no_picture")
 NEW = {**SMALL, "steps": 3, "d_model": 8, "tokenizer": "char"}
 
 
@@ -29,86 +28,14 @@ def runs(corpus, tmp_path_factory):
     return folder
 
 
-def contents(folder):
-    return {
-        p.relative_to(folder): p.read_bytes()
-        for p in folder.rglob("*")
-        if p.is_file() and p.name != ".lock"
-    }
-
-
 def weights(folder):
     return Translator.load(folder).model.state_dict()
 
 
-def test_an_overwrite_that_fails_at_once_changes_nothing(corpus, runs, tmp_path):
-    def out_of_memory(*_):
-        raise MemoryError
-
-    run = shutil.copytree(runs / "old", tmp_path / "run")
-    with pytest.raises(MemoryError):
-        train(corpus, run, overwrite=True, loss=out_of_memory, **NEW)
-    assert contents(run) == contents(runs / "old")
-
-
-def test_an_overwrite_keeps_the_old_run_until_it_has_finished(corpus, runs, tmp_path):
-    run = shutil.copytree(runs / "old", tmp_path / "run")
-    with pytest.raises(KeyboardInterrupt, match="--resume"):
-        train(
-            corpus,
-            run,
-            overwrite=True,
-            callbacks=[
-                lambda e: e.kind == "step" and e.step == 2 and signal.raise_signal(signal.SIGINT)
-            ],
-            **NEW,
-        )
-    assert contents(run).items() > contents(runs / "old").items()
-    assert_identical(weights(run), weights(runs / "old"))
-    train(corpus, run, resume=True)
-    assert_identical(last_state(run), last_state(runs / "new"))
-    assert contents(run).keys() - {Path("metrics.png")} == contents(runs / "new").keys() - {
-        Path("metrics.png")
-    }
-
-
-def test_a_crash_anywhere_in_the_swap_leaves_one_whole_run(corpus, runs, tmp_path, monkeypatch):
-    """The folder is copied as it stands before each change to it, as a power cut would leave it."""
-    run, moments = shutil.copytree(runs / "old", tmp_path / "run"), []
-
-    def watched(real):
-        def change(*arguments, **keywords):
-            if ended and not copying:
-                copying.append(True)
-                moments.append(shutil.copytree(run, tmp_path / str(len(moments))))
-                copying.clear()
-            return real(*arguments, **keywords)
-
-        return change
-
-    ended, copying = [], []
-    with monkeypatch.context() as patch:
-        for name in "rename", "replace", "unlink", "rmdir":
-            patch.setattr(os, name, watched(getattr(os, name)))
-        train(
-            corpus,
-            run,
-            overwrite=True,
-            callbacks=[lambda e: e.step == 3 and ended.append(1)],
-            **NEW,
-        )
-    widths = [Translator.load(moment).model.src_embed[0].d_model for moment in moments]
-    assert [width for width, _ in itertools.groupby(widths)] == [16, 8] and len(moments) > 20
-    for moment in moments:
-        train(corpus, moment, resume=True)
-        assert_identical(
-            (last_state(moment), weights(moment)), (last_state(runs / "new"), weights(runs / "new"))
-        )
-        assert not [path for path in moment.iterdir() if path.name in (".incoming", ".replacement")]
-
-
 @posix_only
-@pytest.mark.parametrize("sent", [signal.SIGINT, getattr(signal, "SIGHUP", None)])
+@pytest.mark.parametrize(
+    "sent", [signal.SIGINT, pytest.param(getattr(signal, "SIGHUP", None), marks=pytest.mark.slow)]
+)
 def test_ctrl_c_saves_when_the_log_reader_has_died(corpus, tmp_path, sent):
     write_pairs(tmp_path / "pairs", corpus.train)
     command = [

@@ -1,8 +1,6 @@
-import copy
-
 import pytest
 import torch
-from helpers import gradients, padded_batch, small_model
+from helpers import small_model
 from torch.testing import assert_close
 
 from annotated_transformer import (
@@ -21,11 +19,8 @@ from annotated_transformer import (
     rebatch,
     run_epoch,
 )
-from annotated_transformer.runs.options import Recipe
-from annotated_transformer.runs.updates import Updater
 from annotated_transformer.training.muon import Muon, orthogonalise
 from annotated_transformer.training.noam import LinearOpt
-from annotated_transformer.translation.loss import translation_loss
 
 
 def test_batch():
@@ -65,30 +60,6 @@ def test_average(count):
     assert_close(models[0].state_dict(), expected)
     with pytest.raises(InputError, match="architecture"):
         average(models[0], [small_model()])
-
-
-def test_accumulation_gives_the_update_of_one_big_batch():
-    big, model = padded_batch(), small_model().double()
-    rows = torch.cat([big.trg[:, :1], big.trg_y], dim=1)
-    twin, recipe = copy.deepcopy(model), Recipe(steps=1)
-    Updater(model, translation_loss, recipe)([big], 0.01)
-    Updater(twin, translation_loss, recipe)(
-        [Batch(big.src[:1], rows[:1]), Batch(big.src[1:], rows[1:])], 0.01
-    )
-    assert_close(gradients(twin), gradients(model))
-    weights = [
-        {n: p for n, p in m.named_parameters() if "key.bias" not in n} for m in (model, twin)
-    ]
-    assert_close(*weights)
-
-
-def test_clipping():
-    Updater(model := small_model(), translation_loss, Recipe(steps=1, clip=0.01))(
-        [padded_batch()], 0.01
-    )
-    assert torch.cat([g.flatten() for g in gradients(model).values()]).norm() == pytest.approx(
-        0.01, rel=1e-3
-    )
 
 
 @pytest.mark.parametrize("shape", [(8, 32), (32, 8)])
