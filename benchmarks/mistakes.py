@@ -10,11 +10,11 @@ from collections import Counter
 from pathlib import Path
 
 from annotated_transformer.course import check
-from annotated_transformer.course._notebooks import code_cells, defines
+from annotated_transformer.course.labs import defines, read_code_cells
 
 HERE = Path(__file__).parent
 IMPORTS = "import math, torch, numpy as np, torch.nn.functional as F; from torch import nn; from collections import Counter"
-LABS = [code_cells(path) for path in sorted((HERE.parent / "nbs" / "labs").glob("*.ipynb"))]
+LABS = [read_code_cells(path) for path in sorted((HERE.parent / "nbs" / "labs").glob("*.ipynb"))]
 
 
 def verdict(step, code):

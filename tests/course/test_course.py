@@ -10,16 +10,15 @@ import sys
 import nbformat
 import pytest
 from book import BOOK, is_lab, pages, read, tagged
-from helpers import COMMAND, ROOT
+from helpers import ROOT
 from IPython.display import display
 from setup_cells import setup_cells
 
 from annotated_transformer import InputError
 from annotated_transformer.cli.commands import _run
 from annotated_transformer.course import Report, grade, my_parts, write_labs
-from annotated_transformer.course._labs import BLANKS, steps_by_lab
-from annotated_transformer.course._notebooks import code_cells
 from annotated_transformer.course.grading import Grade
+from annotated_transformer.course.labs import BLANKS, list_labs, read_code_cells
 from annotated_transformer.files import as_csv
 
 LABS = list(filter(is_lab, pages()))
@@ -38,16 +37,16 @@ def reports_of(cells):
 @each_lab
 def test_the_blank_copy_runs_to_its_end_and_passes_nothing(lab, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    reports = reports_of(code_cells(BLANKS / lab.name))
-    assert list(reports) == steps_by_lab()[lab.stem]
+    reports = reports_of(read_code_cells(BLANKS / lab.name))
+    assert list(reports) == list_labs()[lab.stem]
     assert not any(report.passed or report.started for report in reports.values())
 
 
 @each_lab
 def test_the_solution_passes_every_check(lab):
-    cells = [cell for cell in code_cells(lab) if ".passed" not in cell and "ready" not in cell]
+    cells = [cell for cell in read_code_cells(lab) if ".passed" not in cell and "ready" not in cell]
     reports = reports_of(cells)
-    assert list(reports) == steps_by_lab()[lab.stem] and all(reports.values())
+    assert list(reports) == list_labs()[lab.stem] and all(reports.values())
 
 
 @each_lab
@@ -118,10 +117,7 @@ def test_grading_trusts_no_output_and_no_edited_check(tmp_path):
     (folder / "cut.ipynb").write_text('{"cells": [')
     (folder / "notes.pdf").touch()
     submission(folder / ".ipynb_checkpoints" / "old.ipynb", LABS[1])
-    result = subprocess.run(
-        [*COMMAND, "grade", folder, "--out", out], capture_output=True, text=True
-    )
-    assert result.returncode == 0
+    assert _run(["grade", str(folder), "--out", str(out)]) == (0, "")
     _, first, second, third = csv.reader(io.StringIO(out.read_text("utf-8-sig")))
     assert first[:5] == ["'=Zoë, B.IPYNB", "02_masks", "2", "4", "padding_mask target_mask"]
     assert "inverted" in first[5] and third[0] == "notes.pdf"

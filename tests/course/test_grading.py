@@ -10,7 +10,6 @@ import sys
 import time
 import zlib
 from collections import Counter
-from dataclasses import replace
 
 import nbformat
 import psutil
@@ -23,11 +22,11 @@ from test_course import LABS, submission
 from annotated_transformer import InputError
 from annotated_transformer.cli.commands import _run
 from annotated_transformer.course import Grade, check, grade, my_parts, use_steps, write_labs
-from annotated_transformer.course._blanks import stubbed
-from annotated_transformer.course._calls import ready_made_calls
-from annotated_transformer.course._notebooks import code_cells
-from annotated_transformer.course._steps import STEPS
+from annotated_transformer.course.checking import STEPS
 from annotated_transformer.course.grading import Marked
+from annotated_transformer.course.handouts import stub_answers
+from annotated_transformer.course.labs import read_code_cells
+from annotated_transformer.course.running import find_ready_made_calls
 from annotated_transformer.course.students import by_student
 
 STEPS_FILE = """
@@ -65,7 +64,7 @@ def test_a_handout_names_mistakes_and_holds_no_answer(teacher, tmp_path, monkeyp
     with pytest.raises(InputError, match="exists already"):
         write_labs("out", solved=teacher)
     (tmp_path / "gates.py").unlink()
-    start, stub, asked = code_cells(blank)
+    start, stub, asked = read_code_cells(blank)
     monkeypatch.chdir("out")
     exec(f"{start}\n{stub}", names := {})
     assert not eval(asked, names).started
@@ -118,8 +117,9 @@ def test_an_answer_cannot_slip_into_the_handout(teacher, capsys):
 
 
 def test_a_call_into_pythons_own_library_is_named():
-    step = replace(STEPS["count_pairs"], ready_made=["counter"])
-    assert ready_made_calls(lambda words: Counter("ab"), step) == ["collections.Counter"]
+    assert find_ready_made_calls(lambda x: Counter(x), [("ab",)], ["counter"]) == [
+        "collections.Counter"
+    ]
 
 
 def test_a_teacher_is_warned_of_weak_inputs(teacher, tmp_path, capsys):
@@ -145,7 +145,7 @@ def test_a_teacher_is_warned_of_weak_inputs(teacher, tmp_path, capsys):
     ],
 )
 def test_only_a_steps_body_is_taken_out(cell, blank):
-    assert stubbed(cell, ["f"]) == blank
+    assert stub_answers(cell, ["f"]) == blank
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,8 @@ def test_only_a_steps_body_is_taken_out(cell, blank):
 )
 def test_a_ready_made_call_is_named_however_it_was_imported(name, code, call):
     exec(f"import functools, torch; {code}", names := {})
-    assert ready_made_calls(names["f"], STEPS[name]) == [call]
+    step = STEPS[name]
+    assert find_ready_made_calls(names["f"], step.inputs(), step.ready_made) == [call]
 
 
 def test_a_class_in_a_zip_is_graded_on_new_inputs(teacher, tmp_path):

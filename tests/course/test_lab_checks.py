@@ -1,6 +1,7 @@
 """The labs' checks, by mutation: right answers pass, and wrong ones are told what is wrong."""
 
 import linecache
+import re
 import sys
 from functools import cache, partial
 from pathlib import Path
@@ -12,31 +13,32 @@ from other_answers import RIGHT
 
 from annotated_transformer import InputError
 from annotated_transformer.course import check
-from annotated_transformer.course._calls import ready_made_calls
-from annotated_transformer.course._checking import checked
-from annotated_transformer.course._labs import steps_by_lab
-from annotated_transformer.course._own_steps import unseen
-from annotated_transformer.course._steps import STEPS, Slip
+from annotated_transformer.course.checking import STEPS, check_step
+from annotated_transformer.course.labs import list_labs
+from annotated_transformer.course.running import find_ready_made_calls
+from annotated_transformer.course.steps import Slip
 
-LINES = Path(__file__).with_name("lab_mutants.txt").read_text("utf-8").splitlines()[1:]
-MUTANTS = [[part.strip() for part in line.split("|")] for line in LINES]
+_, *SECTIONS = re.split(
+    r"(?m)^#.*\n", Path(__file__).with_name("lab_mutants.txt").read_text("utf-8")
+)
+BY_RESULTS, BY_CODE = (
+    [[part.strip() for part in line.split("|")] for line in section.splitlines()]
+    for section in SECTIONS
+)
 ALIKE = (  # in some later step, each gives an error, or what another mistake gives
-    "Each beam offers only",
-    "Each token's log-probability is added",
-    "The heads are added up",
+    "The heads are summed",
     "Heads and length are mixed up",
-    "The positions are divided by the frequencies",
     "There are d_model frequencies",
     "The mask is in sorted order",
-    "Self-attention does not get its mask",
 )
+LABS = list_labs()
 each_step = pytest.mark.parametrize("name", check())
 
 
 @cache
 def solved(name):
     """The imports and the answers of the lab that has this step."""
-    [lab] = [path for path in filter(is_lab, pages()) if name in steps_by_lab()[path.stem]]
+    [lab] = [path for path in filter(is_lab, pages()) if name in LABS[path.stem]]
     cells = [cell for cell in read(lab).cells if cell.cell_type == "code"]
     imports = next(cell.source for cell in cells if "course import check" in cell.source)
     answers = [cell.source for cell in cells if tagged(cell, "answer")]
@@ -51,8 +53,8 @@ def defined(name, code):
 
 
 def test_every_step_is_in_one_lab_and_has_other_answers_and_mutants():
-    assert sorted(sum(steps_by_lab().values(), [])) == sorted(check()) == sorted(RIGHT)
-    assert all(sum(mutant[0] == name for mutant in MUTANTS) >= 3 for name in check())
+    assert sorted(sum(LABS.values(), [])) == sorted(check()) == sorted(RIGHT)
+    assert all(sum(mutant[0] == name for mutant in BY_RESULTS + BY_CODE) >= 3 for name in check())
 
 
 @each_step
@@ -63,20 +65,25 @@ def test_any_right_answer_passes(name):
 
 @each_step
 def test_a_right_answer_passes_on_the_graders_inputs_too(name):
-    for step in unseen(STEPS[name], None):
+    for step in STEPS[name].reseed():
         for answer in defined(name, solved(name)), *RIGHT[name]:
-            assert (report := checked(name, step, answer)).passed, report.message
+            assert (report := check_step(name, step, answer)).passed, report.message
 
 
 @each_step
 def test_the_labs_own_answer_calls_nothing_ready_made(name):
-    assert ready_made_calls(defined(name, solved(name)), STEPS[name]) == []
+    answer, step = defined(name, solved(name)), STEPS[name]
+    assert find_ready_made_calls(answer, step.inputs(), step.ready_made) == []
 
 
-@pytest.mark.parametrize("name, right, wrong, words", MUTANTS)
-def test_a_wrong_answer_is_told_its_mistake(name, right, wrong, words):
+@pytest.mark.parametrize(
+    "name, right, wrong, words, search",
+    [(*mutant, False) for mutant in BY_RESULTS] + [(*mutant, True) for mutant in BY_CODE],
+)
+def test_a_wrong_answer_is_told_its_mistake(name, right, wrong, words, search):
     assert right in solved(name)
-    report = check(name, defined(name, solved(name).replace(right, wrong)))
+    answer = defined(name, solved(name).replace(right, wrong))
+    report = check_step(name, STEPS[name], answer, search=search)
     assert not report.passed and words in f"{report.title} {report.verdict}", report.message
     assert "expected" in report.evidence or words in ("in place", "its gradient for x")
 
@@ -142,7 +149,7 @@ def test_checking_leaves_the_random_generator_alone():
         (
             "penalised",
             "(log_prob, length, alpha):\n n = 5 + length / 6\n return log_prob / n**alpha",
-            "`n = 5 + length / 6`. The brackets",
+            "`n = 5 + length / 6`. The parentheses",
         ),
         (
             "merged",
@@ -157,12 +164,18 @@ def test_checking_leaves_the_random_generator_alone():
         (
             "draw_token",
             "(p, chance):\n return int(torch.rand(999).argmax())",
-            "another result each time",
+            "changes from call to call",
         ),
     ],
 )
 def test_a_mistake_that_no_slip_has_is_found_in_the_readers_code(name, body, words):
     assert words in check(name, defined("f", f"import torch\ndef f{body}")).verdict
+
+
+def test_a_known_mistake_comes_with_its_line():
+    code = solved("layer_norm").replace("(variance + eps).sqrt()", "(variance + eps)")
+    verdict = check("layer_norm", defined("layer_norm", code)).verdict
+    assert "square root is missing. Look at `return centred / (variance + eps)" in verdict
 
 
 def test_an_edit_that_crashes_costs_only_itself():
