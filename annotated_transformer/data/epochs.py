@@ -21,10 +21,11 @@ from ..training.batch import Batch
 
 # %% ../../nbs/appendix/data/epochs.ipynb #c8b704a2
 class Variation:
-    """Data augmentation: swap names and numbers in a `swap` share of pairs, and lowercase or
-    strip the final punctuation of a `hurry` share of sources.
+    """Data augmentation for one pair at a time.
 
-    New names are put together from the words of the corpus, so they come in its script.
+    It swaps the names and numbers in a `swap` share of pairs, and lowercases a `hurry` share of
+    sources, as if typed in a hurry. New names are put together from the words of the corpus,
+    so they come in its script.
     """
 
     def __init__(self, pairs: Sequence[Pair], swap: float, hurry: float) -> None:
@@ -61,8 +62,9 @@ class DrawnBatches:
     vocab: int = 2**31
     _latest: dict[int, TokenBatches] = field(default_factory=dict)  # the last epoch asked for
 
-    def _sample(self, rng: Random) -> Iterator[Example | None]:
-        """An epoch's examples. A pair stays as it was if changing it makes it unencodable."""
+    def _sample(self, epoch: int) -> Iterator[Example | None]:
+        """An epoch's examples. A change that makes a pair too long, or adds <unk>, is undone."""
+        rng = Random(f"{self.seed} {epoch}")
         counts = (int(weight + rng.random()) for weight in self.weights)
         indices = [index for index, count in enumerate(counts) for _ in range(count)]
         for block in blocks(indices or [self.weights.index(max(self.weights))]):
@@ -74,10 +76,9 @@ class DrawnBatches:
     def _batches(self, epoch: int) -> TokenBatches:
         if epoch not in self._latest:
             self._latest.clear()
-            examples = filter(None, self._sample(Random(f"{self.seed} {epoch}")))
-            packed = Examples(examples, self.vocab)
+            examples = Examples(filter(None, self._sample(epoch)), self.vocab)
             self._latest[epoch] = TokenBatches(
-                packed, self.batch_tokens, seed=self.seed, short_batches=self.short_batches
+                examples, self.batch_tokens, seed=self.seed, short_batches=self.short_batches
             )
         return self._latest[epoch]
 

@@ -6,6 +6,7 @@
 __all__ = ['Files', 'SPLITS', 'split_of', 'read_splits']
 
 # %% ../../nbs/appendix/data/sources.ipynb #43b4182a
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -122,6 +123,7 @@ def _sides(path: Path, src: str, tgt: str) -> Files:
     """
     stem, opennmt = _stem(path, src, tgt), _OPENNMT.fullmatch(path.name)
     roles = ("tgt", "src") if (src, tgt) == ("tgt", "src") else ("src", "tgt")
+    # The ending of `path` is tried first, so that `x.de.gz` goes with `x.en.gz` and not `x.en`.
     endings = sorted(["", ".gz", ".txt", ".xml"], key=lambda ending: ending != path.suffix)
     sides = []
     for role, language in zip(roles, (src, tgt), strict=True):
@@ -129,11 +131,12 @@ def _sides(path: Path, src: str, tgt: str) -> Files:
         names = [f"{stem}.{spelling}{ending}" for spelling, ending in spellings]
         if opennmt and stem == path.name:
             names = [f"{role}-{opennmt[1]}"]
-        sides.append(next(filter(Path.is_file, map(path.parent.joinpath, names)), None))
+        sides.append(next(filter(os.path.isfile, map(path.parent.joinpath, names)), None))
     return tuple(sides)
 
 # %% ../../nbs/appendix/data/sources.ipynb #cde3375e
 def _read_table(path: Path, src: str, tgt: str) -> Pairs:
+    """The pairs of a file that holds both sides."""
     pairs = collect(_TABLE_READERS.get(_suffix(path), read_delimited)(path, src, tgt))
     # The Tatoeba Challenge's tables name both languages in every row, before the two texts.
     if pairs and all(map(names_two_languages, pairs[:20])):
@@ -146,9 +149,10 @@ def _read_table(path: Path, src: str, tgt: str) -> Pairs:
 
 def _read_pairs(path: Path, src: str, tgt: str, with_titles: bool = False) -> Pairs:
     """One set of pairs: a table, or paired files given by either one or by their shared stem."""
-    if path.is_file() and _suffix(path) in _TABLE_READERS:
-        return _read_table(path, src, tgt)
     source, target = _sides(path, src, tgt)
+    is_text_table = _suffix(path) == ".txt" and not (source or target)
+    if path.is_file() and (_suffix(path) in _TABLE_READERS or is_text_table):
+        return _read_table(path, src, tgt)
     if source and target:
         if source.name.startswith("train.tags."):
             return collect(_read_iwslt_tags(source, target, with_titles))
@@ -157,8 +161,6 @@ def _read_pairs(path: Path, src: str, tgt: str, with_titles: bool = False) -> Pa
         missing = f"{_stem(path, src, tgt)}.{tgt if source else src}"
         partner = "file" if _OPENNMT.fullmatch(path.name) else missing
         raise InputError(f"{source or target} has no partner {partner}. Check --src and --tgt.")
-    if path.is_file() and _suffix(path) == ".txt":
-        return _read_table(path, src, tgt)
     raise InputError(
         f"{path} {'is in no known format' if path.exists() else 'does not exist'}. Give a table "
         f"({', '.join(_TABLE_READERS)}), one of two files that end in .{src} and .{tgt}, "
@@ -211,6 +213,7 @@ def _fingerprint(pairs: Pairs) -> list[int]:
 
 
 def _read_shards(paths: list[Path], src: str, tgt: str) -> Pairs:
+    """The pairs of several files, one after the other."""
     return collect(pair for path in paths for pair in drain(_read_pairs(path, src, tgt)))
 
 
@@ -220,6 +223,7 @@ def _read_split(sets: dict[Files, str], split: str, src: str, tgt: str) -> Pairs
     A set may be there in two forms, such as `dev.tsv` and `dev.de`, or `test` and `test.tok`.
     It is read once if the two agree. If they don't, we can't know which is meant.
     """
+    # For each part of the split, such as `test.2016`: the shards of each of its forms.
     forms: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for files, name in sets.items():
         path = next(filter(None, files))

@@ -60,8 +60,11 @@ _PLACES = {"im Garten": "in the garden", "am Fluss": "by the river", "in der Sta
 
 # %% ../../nbs/appendix/data/synthetic.ipynb #bd45d53e
 def _clause(rng: random.Random, subordinate: bool) -> Pair:
-    """The object comes first only when an article shows which noun is which, so that every
-    sentence has exactly one right translation."""
+    """A clause in both languages.
+
+    The object comes first only when an article shows which noun is which, so that every sentence
+    has exactly one right translation.
+    """
     verb, genders = rng.choice(_VERBS), rng.choices("mfn", k=2)
     subject, subject_en = _noun_phrase(rng, "nominative", genders[0])
     target, target_en = _noun_phrase(rng, verb.case, genders[1])

@@ -11,14 +11,14 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, product
 from pathlib import Path
 from typing import Any
 
 from annotated_transformer.data.columns import (
     HEADER_SEARCH,
     Row,
-    find_header,
+    is_header,
     named_pairs,
     no_header_error,
     numbered_pairs,
@@ -39,26 +39,44 @@ def _lines(path: Path, start: int = 0, stop: int | None = None) -> Iterator[str]
     return (line.replace("\r", " ") + "\n" for line in islice(each_line(path), start, stop))
 
 
-def _layout(path: Path, src: str, tgt: str) -> tuple[str, list[str], int]:
-    """The separator, the header's cells and the number of lines above the first row of data.
-
-    The separator is the one that makes some row a header. Without a header, a tab wins, since
-    sentences have none, and any other must be the only one to give all rows the same width.
-    What cannot be found is empty.
-    """
+def _reader(lines: Iterable[str], separator: str, **dialect: Any) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    top, even = list(_lines(path, stop=HEADER_SEARCH)), []
-    for separator in "\t,;|":
-        reader = csv.reader(top, delimiter=separator, skipinitialspace=True)
-        rows = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
-        if header := find_header(rows, src, tgt):
-            return separator, header[1], header[0]
-        widths = [len(cells) for _, cells in dropwhile(lambda row: len(row[1]) == 1, rows)]
-        if len(set(widths)) == 1 and 2 * len(widths) > len(rows):
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, **dialect)
+
+
+def _separator_without_header(top: list[str]) -> str:
+    """The separator of these first lines, or "" if it is not certain.
+
+    A tab wins, since sentences have none. Any other separator must be the only one that gives
+    all rows below a title the same number of cells.
+    """
+    lines, even = [line for line in top if line.strip()], []
+    if 2 * sum("\t" in line for line in lines) >= max(len(lines), 1):
+        return "\t"
+    for separator in ",;|":
+        widths = [len(cells) for cells in _reader(lines, separator)]
+        below_title = list(dropwhile(lambda width: width == 1, widths))
+        if len(set(below_title)) == 1 and 2 * len(below_title) > len(widths):
             even.append(separator)
-    if 2 * sum("\t" in line for line in top) >= max(sum(bool(line.strip()) for line in top), 1):
-        even = ["\t"]
-    separator = even[0] if len(even) == 1 else ""
+    return even[0] if len(even) == 1 else ""
+
+
+def _layout(path: Path, src: str, tgt: str) -> tuple[str, list[str], int]:
+    """The separator, the header's cells if any, and the number of lines above the data.
+
+    The separator is the one that makes some row a header.
+    """
+    top = list(_lines(path, stop=HEADER_SEARCH))
+    # Each line is tried afresh, so that a stray quote in a title cannot hide the header.
+    for start, separator in product(range(len(top)), "\t,;|"):
+        reader = _reader(top[start:], separator)
+        cells = next(reader)
+        # pandas may write the header 0,1,2, but below other rows such numbers are data.
+        is_data = numbers(src, tgt) and separator in "".join(top[:start])
+        swallows_rows = any(separator in cell.partition("\n")[2] for cell in cells)
+        if is_header(cells, src, tgt) and not (is_data or swallows_rows):
+            return separator, cells, start + reader.line_num
+    separator = _separator_without_header(top)
     return separator, [], next((n for n, line in enumerate(top) if separator in line), 0)
 
 
@@ -85,10 +103,12 @@ def _tsv_uses_quoting(path: Path, start: int) -> bool:
     row = ""
     for line in _lines(path, start):
         row += line
+        # With an odd number of quotes, a quoted cell goes on in the next line.
         if row.count('"') % 2 == 0 or len(row) > MAX_LINE_CHARACTERS:
             if '"' in row and not _TSV_ROW.fullmatch(row):
                 break
             row = ""
+    # Now `row` is the one that breaks the rules, if any does.
     if row and any(_ESCAPED_QUOTE.search(line) for line in _lines(path, start) if '""' in line):
         notify(f"{path}: {row!r:.80} breaks CSV's rules, so all quotes are read as text.")
     return not row
@@ -97,8 +117,7 @@ def _tsv_uses_quoting(path: Path, start: int) -> bool:
 def _delimited_rows(path: Path, separator: str, start: int) -> Iterator[Row]:
     """Each row that is not empty, after the first `start` lines."""
     quoted = separator != "\t" or _tsv_uses_quoting(path, start)
-    dialect: Any = {"skipinitialspace": True} if quoted else {"quoting": csv.QUOTE_NONE}
-    reader = csv.reader(_lines(path, start), delimiter=separator, strict=True, **dialect)
+    reader = _reader(_lines(path, start), separator, strict=True, quotechar='"' if quoted else None)
     line, suspects = start + 1, []
     try:
         for cells in reader:
@@ -124,7 +143,7 @@ def read_delimited(path: Path, src: str, tgt: str) -> Iterator[Pair]:
     if not numbers(src, tgt):
         raise no_header_error(path, next(_lines(path, start), "").strip(), src, tgt)
     if not separator:
-        raise InputError(f"Cannot tell what separates the columns of {path}. Save it with tabs.")
+        raise InputError(f"{path}: cannot tell what separates the columns. Give it a header row.")
     if start:
         notify(f"{path}: the text above line {start + 1} is taken for a title, and is left out.")
     first_rows = islice(_delimited_rows(path, separator, start), HEADER_SEARCH)
@@ -190,14 +209,16 @@ def read_workbook(path: Path, src: str, tgt: str) -> Iterator[Pair]:
             raise InputError(f"{path} has the sheets {list(sheets)}. Keep one, or add headers.")
         yield from numbered_pairs(first_rows, indices, len(first_rows[0][1]), path)
         return
-    headers = {name: find_header(rows[:HEADER_SEARCH], src, tgt) for name, rows in sheets.items()}
-    if not any(headers.values()):
-        raise no_header_error(path, [cells for _, cells in first_rows[:3]], src, tgt)
-    for name, header in headers.items():
-        if header is None:
-            notify(f"{path}: left out the sheet {name!r}, which has no {src!r} and {tgt!r}.")
-        else:
+    left_out = []
+    for name, rows in sheets.items():
+        table = list(dropwhile(lambda row: not is_header(row[1], src, tgt), rows))
+        if table and len(rows) - len(table) < HEADER_SEARCH:
             # No cell of a sheet can be split at a separator, so a column needs no name.
-            names = [cell.strip() or "unnamed column" for cell in header[1]]
-            below = (row for row in sheets[name] if row[0] > header[0])
-            yield from named_pairs(below, names, src, tgt, f"{path}, sheet {name!r}")
+            header = [cell.strip() or "unnamed column" for cell in table[0][1]]
+            yield from named_pairs(table[1:], header, src, tgt, f"{path}, sheet {name!r}")
+        else:
+            left_out.append(name)
+    if len(left_out) == len(sheets):
+        raise no_header_error(path, [cells for _, cells in first_rows[:3]], src, tgt)
+    if left_out:
+        notify(f"{path}: left out the sheets {left_out}, which have no {src!r} and {tgt!r}.")

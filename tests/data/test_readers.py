@@ -159,6 +159,7 @@ def test_long_and_multi_line_cells_with_named_columns(tmp_path):
         ({"x.de": b"a\n"}, r"no partner.*x\.en"),
         ({"x.en": b"a\n", "x.de.gz": gzip.compress(b"a\n" * 99)[:-9]}, r"x\.de\.gz is damaged"),
         ({"x.csv": b"german,english\na,b\n"}, r"x\.csv.*'de'.*german.*--src"),
+        ({"x.csv": b'de,en,"note\na,b,c"\nd,e,f\n'}, "no header"),
         ({"x.csv": b"de,en,de\na,b,c\n"}, "two columns"),
         ({"x.csv": b"de,en\na,b\nc,d,e\n"}, r"x\.csv, line 3: 3 cells"),
         ({"x.csv": b'de,en\na,b\n"c,d\ne,f\n'}, r"x\.csv, line 3: broken quoting"),

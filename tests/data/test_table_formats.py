@@ -33,7 +33,7 @@ def table(pairs):
         f"#separator:tab\n\n{CARDS}",
         f"English\tGerman\n{CARDS}",
         as_table([p[::-1] for p in PAIRS]),
-        as_table([p[::-1] for p in PAIRS], delimiter="|"),
+        "My list\n" + as_table([p[::-1] for p in PAIRS], delimiter="|"),
     ],
 )
 def test_columns_by_number(tmp_path, text, saved_as):
@@ -174,6 +174,7 @@ def test_a_folder_loses_no_file_in_silence(tmp_path, capsys):
         ("de,en\nJa,Yes\nDE,EN\nNein,No\n", OTHERS, "line 3 repeats the header"),
         ("de,en,note\nJa,Yes\nNein,No,x\n", OTHERS, "line 3 has 3"),
         ('id,"seen\nby",de,en\n1,x,Ja,Yes\n2,y,Nein,No\n', OTHERS, ""),
+        ('"An open quote\nde\ten\nJa\tYes\nNein\tNo\n', OTHERS, ""),
         ("de,en\rJa,Yes\rNein,No\n", OTHERS, ""),
     ],
 )

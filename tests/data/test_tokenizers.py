@@ -74,7 +74,9 @@ def test_batches_hold_each_example_once_within_budget(lengths, budget, seed):
 
 def test_padding_on_iwslt_is_under_a_tenth(real_data):
     pairs = load_corpus(real_data / "iwslt14-sample").train
-    tokenizer = BpeTokenizer.learn({"both": [text for pair in pairs[:10_000] for text in pair]}, 4000)
+    tokenizer = BpeTokenizer.learn(
+        {"both": [text for pair in pairs[:10_000] for text in pair]}, 4000
+    )
     sides = [
         side
         for batch in TokenBatches(encode_pairs(pairs, tokenizer), 2048).epoch()

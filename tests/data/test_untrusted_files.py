@@ -50,6 +50,30 @@ def test_links_and_broken_archives_are_refused(tmp_path):
         load_corpus(path)
 
 
+@pytest.mark.parametrize("name", ["x.csv", "x.csv.gz", "x.zip", "x.tar.gz"])
+def test_the_size_limit_counts_unpacked_bytes(tmp_path, monkeypatch, name):
+    (folder := tmp_path / "data").mkdir()
+    (folder / "x.csv").write_bytes(data := b"de,en\n" + b"Ja,Yes\n" * 1000)
+    (tmp_path / "x.csv").write_bytes(data)
+    (tmp_path / "x.csv.gz").write_bytes(gzip.compress(data))
+    for kind in "zip", "gztar":
+        shutil.make_archive(tmp_path / "x", kind, folder)
+    monkeypatch.setattr("annotated_transformer.data.text.MAX_UNPACKED_BYTES", len(data))
+    assert len(load_corpus(tmp_path / name).train) == 1000
+    monkeypatch.setattr("annotated_transformer.data.text.MAX_UNPACKED_BYTES", len(data) - 1)
+    with pytest.raises(InputError, match=f"{name} is over the limit"):
+        load_corpus(tmp_path / name)
+
+
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_the_limit_of_a_line(tmp_path, ending):
+    (path := tmp_path / "x.csv").write_text(f"de,en\n{'a' * 999_998},b{ending}")
+    assert load_corpus(path).train == [("a" * 999_998, "b")]
+    path.write_text(f"de,en\n{'a' * 999_999},b{ending}")
+    with pytest.raises(InputError, match="line 2: over the limit of 1,000,000 characters"):
+        load_corpus(path)
+
+
 def edited_model(folder, edit):
     config = json.loads((shutil.copytree(TOY, folder) / "config.json").read_text())
     edit(config)
@@ -99,6 +123,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's address-space limit")
 def test_limits_hold_under_a_memory_cap(tmp_path):
     (tmp_path / "line.csv.gz").write_bytes(gzip.compress(b"a" * 2**24) * 40)
