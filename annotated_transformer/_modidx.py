@@ -2009,6 +2009,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                       'annotated_transformer/runs/training.py'),
                                                      'annotated_transformer.runs.training._start_from': ( 'appendix/runs/training.html#_start_from',
                                                                                                           'annotated_transformer/runs/training.py'),
+                                                     'annotated_transformer.runs.training._summary': ( 'appendix/runs/training.html#_summary',
+                                                                                                       'annotated_transformer/runs/training.py'),
                                                      'annotated_transformer.runs.training.make_job': ( 'appendix/runs/training.html#make_job',
                                                                                                        'annotated_transformer/runs/training.py'),
                                                      'annotated_transformer.runs.training.train': ( 'appendix/runs/training.html#train',

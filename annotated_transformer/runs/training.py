@@ -292,6 +292,13 @@ def _probe(job: Job, run: Run, build: Build | None, loss: Loss | None) -> Callba
     return callback
 
 # %% ../../nbs/appendix/runs/training.ipynb #53d6245e
+def _summary(description: Description) -> str:
+    sizes = description.architecture
+    layers = sizes.layers if description.task == "lm" else f"{sizes.layers}+{sizes.decoder_layers}"
+    shape = f"{layers} layers, d_model {sizes.d_model}"
+    return f"{shape}, {sizes.attention} attention, {sizes.vocab:,} tokens"
+
+
 def _report(trained: Any, data: Any, source: Any, device: torch.device) -> None:
     """Print a language model's perplexity, or a translator's scores on the command's --test."""
     trained.model.to(device)
@@ -371,10 +378,10 @@ def train(  # type: ignore[misc]
         sizes = job.description.architecture
         job = replace(job, model=(new_model(sizes, build) if model is None else model).to(device))
         count = sum(parameter.numel() for parameter in job.model.parameters())
-        name = f"The model of {name_of(build)}" if build else f"d_model {sizes.d_model}"
+        name = f"The model of {name_of(build)}" if build else _summary(job.description)
         where = f"{device.type}, in {ranks.size} processes" if ranks.size > 1 else device.type
         precision = pick_precision(job.recipe.precision, device)
-        notify(f"{name}, {sizes.vocab:,} tokens, {count:,} parameters; {precision} on {where}")
+        notify(f"{name}, {count:,} parameters; {precision} on {where}")
         Trainer(job, run, loss, [*callbacks, _probe(job, run, build, loss)]).fit(fine_tuning)
         best, card = ranks.from_first(lambda: (run.folder.weights(), run.folder._card()))
     trained = _RESULTS[job.description.task]._from(job.description, best, card, build)
