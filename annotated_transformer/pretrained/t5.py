@@ -161,4 +161,5 @@ class ConditionedDecoder(nn.Module):
 
     def new_cache(self, length: int) -> Cache | None:
         """The cache is checked on the whole model, so that the verdict outlives this prompt."""
-        return cache_for(self.model, length, source=(self.src, None))
+        source: Any = self.src, None  # without padding, there is no mask
+        return cache_for(self.model, length, source)
