@@ -86,7 +86,7 @@ def load_texts(
 ) -> Texts:
     """Read a text file. Without `valid`, its last 5% (at most 100,000 characters) is held out.
 
-    We hold out the end and not a random sample, because neighboring windows share names and phrases.
+    We hold out the end and not a sample, because neighboring windows share names and phrases.
     """
     if source == "synthetic":
         valid, test = valid or source, test or source

@@ -113,10 +113,10 @@ def _check_derived(config: Config, settings: Mapping[str, Any]) -> None:
     if config.model_type == "llama":
         for name in "rope_scaling", "rope_parameters":  # the older name, and the newer
             check_settings(settings.get(name) or {}, _PLAIN_ROPE, f"{name} in config.json")
-        if (
-            config.head_dim * config.num_attention_heads != config.hidden_size
-            or config.head_dim % 2
-        ):
+        if not config.rope_parameters["rope_theta"] > 0:
+            raise InputError("config.json has a rope_theta that is not above 0.")
+        heads_fill_width = config.head_dim * config.num_attention_heads == config.hidden_size
+        if config.head_dim % 2 or not heads_fill_width:
             raise not_implemented(f"config.json has head_dim = {config.head_dim}")
     if config.model_type == "t5":
         activations = _GELU if config.is_gated_act else ["relu"]

@@ -59,6 +59,9 @@ class PictureClassifier(ModelWrapper):
         # `resample` is Pillow's number for a way to resize.
         implemented = {"do_center_crop": [None, False], "resample": range(6)}
         check_settings(self._preprocessing, implemented, file.name)
+        for name in "image_mean", "image_std":
+            if np.shape(self._preprocessing.get(name, 0.5)) not in [(), (3,)]:
+                raise InputError(f"{name} in {file.name} must be one number, or three.")
 
     def pixels(self, file: FilePath) -> Tensor:
         """A picture as the model takes it: `(3, size, size)`, scaled as in its training."""

@@ -18,6 +18,7 @@ from ..errors import InputError
 from ..language.adapters import load_adapter
 from ..language.language_model import LanguageModel
 from ..language.settings import WindowSettings
+from ..language.text import FilePath
 from . import bert, gpt2, llama, t5, vit, whisper
 from .audio import Transcriber
 from .configs import Config, import_extra, read_config
@@ -50,13 +51,12 @@ def is_pretrained(name: str) -> bool:
 
 # %% ../../nbs/appendix/pretrained/loading.ipynb #ad9309f3
 # All that is ever downloaded. None of it is Python code or a pickle.
-_FILES = [
-    *["config.json", "generation_config.json", "preprocessor_config.json"],
-    *["model.safetensors", "model-*.safetensors", "model.safetensors.index.json"],
-    *["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"],
-    *["vocab.txt", "chat_template.jinja"],
-    *["modules.json", "sentence_bert_config.json", "*Pooling/config.json"],
-]
+_SETTINGS = ["config.json", "generation_config.json", "preprocessor_config.json"]
+_WEIGHTS = ["model.safetensors", "model-*.safetensors", "model.safetensors.index.json"]
+_VOCABULARY = ["tokenizer.json", "vocab.txt", "added_tokens.json", "special_tokens_map.json"]
+_CHAT = ["tokenizer_config.json", "chat_template.jinja"]
+_POOLING = ["modules.json", "sentence_bert_config.json", "*Pooling/config.json"]
+_FILES = _SETTINGS + _WEIGHTS + _VOCABULARY + _POOLING + _CHAT
 
 
 def _fetch(name: str, *, config_only: bool) -> Path:
@@ -107,10 +107,7 @@ _FAMILIES: dict[str, Any] = {
 
 # %% ../../nbs/appendix/pretrained/loading.ipynb #ed5cb103
 def load_pretrained(
-    name: str | os.PathLike[str],
-    *,
-    device: str | torch.device = "cpu",
-    adapter: str | os.PathLike[str] | None = None,
+    name: FilePath, *, device: str | torch.device = "cpu", adapter: FilePath | None = None
 ) -> Any:
     """Load a published model into a network made of our own parts. No remote code is run.
 

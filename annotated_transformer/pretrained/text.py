@@ -49,14 +49,13 @@ def _read_pooling(folder: Path) -> dict[str, Any]:
         elif kind == "Pooling":
             pooling = read_json(folder / Path(str(step.get("path"))).name / "config.json")
             # Older files have a flag for each mode, such as pooling_mode_cls_token.
-            flags = [
-                name for name, on in pooling.items() if name.startswith("pooling_mode_") and on
-            ]
+            flags = [key for key in pooling if key.startswith("pooling_mode_") and pooling[key]]
             modes = [re.sub("^pooling_mode_|_tokens?$", "", flag) for flag in flags]
             settings["pooling_mode"] = pooling.get("pooling_mode") or " and ".join(modes)
         elif kind != "Transformer":
             raise not_implemented(f"modules.json has a step {kind}")
-    check_settings(settings, {"pooling_mode": ["mean", "cls", "max"]}, "The model's pooling")
+    allowed = {"pooling_mode": ["mean", "cls", "max"], "max_seq_length": [None, *range(1, 2**17)]}
+    check_settings(settings, allowed, "The model's pooling")
     return settings
 
 # %% ../../nbs/appendix/pretrained/text.ipynb #a01ddd1e

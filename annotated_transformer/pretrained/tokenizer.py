@@ -45,9 +45,8 @@ def _load_tokenizer(folder: Path, config: Config) -> Any:
 
 
 def _is_message(message: object) -> bool:
-    return isinstance(message, Mapping) and all(
-        is_text(message.get(k)) for k in ("role", "content")
-    )
+    fields = "role", "content"
+    return isinstance(message, Mapping) and all(is_text(message.get(name)) for name in fields)
 
 # %% ../../nbs/appendix/pretrained/tokenizer.ipynb #82eae945
 class HubTokenizer(TextCodec):
@@ -65,8 +64,9 @@ class HubTokenizer(TextCodec):
         bos, eos = generation.bos_token_id, generation.eos_token_id
         if config.is_encoder_decoder:
             bos = generation.decoder_start_token_id or 0
-        self.bos = bos if bos in range(self.vocab_size) else None
-        self.eos = [i for i in (eos if isinstance(eos, list) else [eos]) if i in range(len(self))]
+        ids = range(self.vocab_size)
+        self.bos = bos if bos in ids else None
+        self.eos = [i for i in (eos if isinstance(eos, list) else [eos]) if i in ids]
 
     def __len__(self) -> int:
         return self.vocab_size
@@ -176,9 +176,7 @@ class HubTokenizer(TextCodec):
         if self._backend.chat_template:
             return self.ids(self.template(messages), add_special_tokens=False)
         if not (self.folder / "tokenizer_config.json").exists():
-            raise InputError(
-                f"There is no chat template: {self.folder} has no tokenizer_config.json."
-            )
+            raise InputError(f"{self.folder} has no tokenizer_config.json, so no chat template.")
         return super().chat_ids(messages)
 
     def example(self, pair: Any, context: int, name: str) -> Example:

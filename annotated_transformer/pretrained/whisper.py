@@ -9,6 +9,7 @@ __all__ = ['RATE', 'FRAME', 'HOP', 'mel_filters', 'log_mel', 'SoundEmbeddings', 
 # %% ../../nbs/07_relatives/04_whisper.ipynb #b2370079
 import math
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import torch
@@ -128,10 +129,9 @@ def transcribe_tokens(
         allowed = choices[len(tokens) - 1]
         return allowed[log_probs[0].cpu()[allowed].argmax()]
 
-    for token in sampled_tokens(
-        decoder, [start], len(choices), best_allowed, start=[], forbidden=[]
-    ):
+    stream = sampled_tokens(decoder, [], len(choices), best_allowed, start=[start], forbidden=[])
+    for token in islice(stream, len(choices)):
         tokens.append(token)
-        if token == end or len(tokens) > len(choices):
+        if token == end:
             break
     return tokens

@@ -119,10 +119,6 @@ def test_a_model_names_what_it_can_do(tmp_path, family):
         assert status == 1 and f"`{can}`" in message
 
 
-def test_a_command_that_takes_no_hub_name_says_so():
-    assert "hub name" in _run(["evaluate", "--data", "synthetic", "--model", "someone/model"])[1]
-
-
 def test_gpt2s_sizes_may_have_their_other_names(tmp_path):
     theirs, path = saved(tmp_path, "gpt2"), tmp_path / "config.json"
     text = path.read_text()

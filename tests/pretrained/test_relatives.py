@@ -191,6 +191,22 @@ def test_a_setting_that_is_not_implemented_is_named(tmp_path, save, settings):
         load_pretrained(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "save, file, settings",
+    [
+        (saved_reader, "sentence_bert_config.json", {"max_seq_length": "long"}),
+        (saved_whisper, "preprocessor_config.json", {"sampling_rate": 8000}),
+        (saved_vit, "preprocessor_config.json", {"do_center_crop": True}),
+        (saved_vit, "preprocessor_config.json", {"image_mean": [0.5, 0.5]}),
+    ],
+)
+def test_so_is_one_in_another_file(tmp_path, save, file, settings):
+    save(tmp_path)
+    (tmp_path / file).write_text(json.dumps(settings))
+    with pytest.raises(InputError, match=min(settings)):
+        load_pretrained(tmp_path)
+
+
 @pytest.mark.slow
 @torch.no_grad()
 def test_the_real_sentence_vectors_and_classifier():
