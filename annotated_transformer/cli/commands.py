@@ -50,7 +50,7 @@ app = typer.Typer(
 
 @app.command("demo")
 def _demo(
-    out: Annotated[Path | None, Option(help="Default: the first free runs/demo-N.")] = None,
+    out: Annotated[Path | None, Option(help="A new folder. Default: runs/demo-N.")] = None,
     steps: Annotated[int, Option(min=1, help="Training steps.")] = 800,
     device: Device = "auto",
 ) -> None:
@@ -72,7 +72,7 @@ app.command("export")(inference.export_command)
 def _compare(
     runs: Annotated[list[Path], Argument(help="The runs' folders.")],
     data: Annotated[str | None, Option(help="Also score BLEU and chrF on this corpus.")] = None,
-    split: Annotated[str | None, Option(help="Default: valid, or all of a single file.")] = None,
+    split: Annotated[str | None, Option(help="Of --data. Default: valid, or all of it.")] = None,
     out: Annotated[Path | None, Option(help="Draw the plot, as .png, .svg or .pdf.")] = None,
     build: Annotated[list[str] | None, Option(help="FILE.py:NAME. May be repeated.")] = None,
     beam: Beam = None,
@@ -138,7 +138,7 @@ def _grade(
     folder: Annotated[Path, Argument(help="The submitted notebooks, in a folder or a zip file.")],
     out: Annotated[Path | None, Option(help="A new CSV file. Default: standard output.")] = None,
     seconds: Annotated[float, Option(help="The time limit for each notebook.")] = 120,
-    steps: Annotated[list[Path] | None, Option(help="Your lab's .py. May be repeated.")] = None,
+    steps: Annotated[list[Path] | None, Option(help="Your own lab's .py; repeatable.")] = None,
     students: Annotated[Path | None, Option(help="A new CSV of each student's total.")] = None,
 ) -> None:
     """Grade lab notebooks into a CSV. It runs the students' code, so use a container."""

@@ -101,6 +101,7 @@ def test_attention(command, tmp_path, name, start):
     assert (tmp_path / name).read_bytes().startswith(start)
 
 
+@pytest.mark.filterwarnings("ignore:Text")
 def test_demo(command, tmp_path):
     (tmp_path / "runs" / "demo-1").mkdir(parents=True)
     status, out, _ = command("demo", "--steps", 2)

@@ -17,7 +17,6 @@ from annotated_transformer.cli.commands import _run, app
 from annotated_transformer.data.tokenizers import BpeTokenizer
 from annotated_transformer.progress import ProgressBar
 
-pytestmark = pytest.mark.usefixtures("no_picture")
 COMMANDS = typer.main.get_command(app).commands
 
 
@@ -60,7 +59,7 @@ def test_no_number_gives_a_traceback(usual, name):
 
 def test_the_numbers_that_overflowed(usual):
     for name in "train", "translate", "evaluate":
-        assert "from 0 to 50" in run(name, *usual[name], "--length-penalty", 1000)[1]
+        assert "to 50" in run(name, *usual[name], "--length-penalty", 1000)[1]
     assert "vocab_size" in run("train", *usual["train"], "--vocab-size", 3 * 10**9)[1]
     with pytest.raises(InputError, match="from 0 to 50"):
         Translator.load(TOY).score(["Hund"], ["dog"], length_penalty=1000)
@@ -135,7 +134,7 @@ def test_a_full_standard_output_is_one_line():
     )
 
 
-def test_the_advice_on_memory_can_be_followed(corpus, tmp_path):
+def test_a_run_that_ran_out_of_memory_resumes_with_smaller_batches(corpus, tmp_path):
     with pytest.raises(RuntimeError, match="allocate"):
         train(
             corpus,

@@ -26,7 +26,6 @@ from annotated_transformer.language.text import Texts
 from annotated_transformer.runs.significance import chance
 from annotated_transformer.runs.trainer import validation_loss
 
-pytestmark = pytest.mark.usefixtures("no_picture")
 IDEAS = {
     "usual": {},
     "gelu": {"build": own.gelu},

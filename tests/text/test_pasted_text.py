@@ -17,7 +17,6 @@ from annotated_transformer.text.typography import plain, visible
 from annotated_transformer.translation.scoring import score
 from annotated_transformer.translation.settings import TextSettings
 
-pytestmark = pytest.mark.usefixtures("no_picture")
 ALL_ON = TextSettings(plain_typography=True, split_sentences=True, protect=True)
 TWO = "Den Hund ruft die Katze an.", "Der Koch sieht das Kind im Garten."
 TRICKY = st.lists(
@@ -112,14 +111,14 @@ def test_the_corpus_decides_what_a_new_model_does(source, target, split, protect
 @pytest.mark.parametrize(
     "folder", [TOY, *(ROOT / "tests" / "formats" / f for f in ("1", "2/translator"))]
 )
-def test_a_released_folder_keeps_its_normalisation_also_when_fine_tuned(folder, corpus, tmp_path):
+def test_a_released_folder_keeps_its_normalization_also_when_fine_tuned(folder, corpus, tmp_path):
     old = Translator.load(shutil.copytree(folder, tmp_path / "old"))
     for model in old, train(corpus, tmp_path / "new", init_from=tmp_path / "old", steps=1):
         assert not (model.text.plain_typography or model.text.split_sentences or model.text.protect)
         assert model.encode(["Hu\u00adnd"]) != model.encode(["Hund"])
 
 
-def test_a_new_folder_remembers_its_normalisation(corpus, tmp_path):
+def test_a_new_folder_remembers_its_normalization(corpus, tmp_path):
     train(corpus, tmp_path, steps=1, **SMALL)
     loaded = Translator.load(tmp_path)
     assert loaded.text.split_sentences and loaded.encode(["„Hu\u00adnd“"]) == loaded.encode(
@@ -196,7 +195,7 @@ def test_ordinary_dots_and_numbers_are_left_to_the_model(text):
     assert masked(text).text == text
 
 
-def test_the_texts_own_stand_in_is_kept_and_each_comes_back_once():
+def test_the_texts_own_placeholder_is_kept_and_each_comes_back_once():
     sentence = masked("Der X7 steht auf aa.de und bb.de")
     assert sentence.text == "Der X1 steht auf X2 und X3"
     assert sentence.restore("x3 has the X1, X2s X2") == "bb.de has the X7, aa.de s"
@@ -278,7 +277,7 @@ def test_a_perfect_copier_gives_the_text_back(text):
     assert sentence.restore(sentence.text).replace(" ", "") == plain(text).replace(" ", "")
 
 
-def test_a_corpus_full_of_addresses_teaches_the_stand_ins():
+def test_a_corpus_full_of_addresses_teaches_the_placeholders():
     pairs = [(f"Geh bitte auf www.a{i}.de!", f"Please visit www.a{i}.de!") for i in range(30)]
     job = make_job(pairs, steps=1, **SMALL)
     assert [job.description.tokenizer.decode(ids) for ids in job.train.examples[0]] == [
