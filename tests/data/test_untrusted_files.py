@@ -84,7 +84,7 @@ def edited_model(folder, edit):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda c: c.update(format_version=99), "format_version 99 is newer.*Upgrade"),
+        (lambda c: c.update(format_version=99), "format_version 99 is.*new.*Upgrade"),
         (lambda c: c.update(tokenizer="os.system"), "no tokenizer"),
         (lambda c: c.pop("model"), "config.json is damaged"),
         (lambda c: c["model"].update(heads="4"), "heads must be"),
