@@ -1,11 +1,15 @@
 """How many wrong answers do the labs' checks name?
 
-The answers in mistakes.json are model-written, and whether a verdict names the mistake is
-model-labelled. A verdict that has changed since is printed, and counts as not named until it is judged again.
+The answers in mistakes.json were written by models that saw only the blank labs, and the checks were
+never developed on them. Whether a verdict names the mistake is model-labelled: "named" if it states
+the mistake, or gives the wrong line with a fix for it, and otherwise "vague", "misleading", or "passed"
+if the check finds nothing wrong. A verdict that has changed since is printed, and counts as not named
+until it is judged again. Once the checks are tuned on these answers, the figure needs new ones.
 """
 
 import json
 import linecache
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -29,10 +33,18 @@ def verdict(step, code):
     return check(step, names[step]).verdict
 
 
+def without_line(verdict):
+    """The line that is added to a known mistake depends on how far the timed search gets."""
+    return re.sub(r" Look at `.*?`\.", "", verdict)
+
+
 if __name__ == "__main__":
     found = Counter()
     for answer in json.loads((HERE / "mistakes.json").read_text("utf-8")):
-        if (now := verdict(answer["step"], answer["code"])) != answer["verdict"]:
+        now = verdict(answer["step"], answer["code"])
+        if without_line(now) == without_line(answer["verdict"]):
+            found[answer["judged"]] += 1
+        else:
             print(f"{answer['step']}: {answer['mistake']}\n    {now}")
-        found[answer["judged"] if now == answer["verdict"] else "changed"] += 1
+            found["changed"] += 1
     print(f"{found['named'] / found.total():.1%} named: {dict(found)}")
