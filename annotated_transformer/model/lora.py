@@ -31,10 +31,6 @@ def add_adapters(model: Any, rank: int) -> None:
     for attn in (layer.self_attn for layer in model.decoder.layers):
         attn.query, attn.value = LoRA(attn.query, rank), LoRA(attn.value, rank)
 
-# %% ../../nbs/06_gpt/14_quantising.ipynb #489fb90e
-import torch
-from torch import Tensor
-
 # %% ../../nbs/06_gpt/14_quantising.ipynb #2eecd695
 def quantise(matrix: Tensor, bits: int, group: int) -> tuple[Tensor, Tensor]:
     """Codes of `bits` bits, 2 to 8, and a scale for each `group` of neighbouring weights."""

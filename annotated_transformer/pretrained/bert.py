@@ -89,7 +89,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from ..model.transformer import Generator
 from .configs import Config, label_names
 from .weights import Weights
 

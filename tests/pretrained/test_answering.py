@@ -171,10 +171,11 @@ def test_one_string_is_not_encoded_as_a_list_of_characters():
         bundled,
         bundled.tokenizer,
         CharTokenizer.learn(texts, 99),
-        WordTokenizer.learn(texts, 99),
     ):
         with pytest.raises(InputError, match="in a list"):
             encoder.encode("text")
+    with pytest.raises(InputError, match="in a list"):
+        WordTokenizer.learn(texts, 99).encode("text", "en")
 
 
 def test_an_answers_log_probability_is_transformers_masked_loss(tmp_path):

@@ -1,5 +1,7 @@
 """BERT's uses, T5, Whisper and ViT against transformers: tiny random models, then the real ones."""
 
+import json
+
 import numpy as np
 import pytest
 import soundfile
