@@ -17,7 +17,7 @@ demo: $(READY)
 	$(CLI) demo
 
 $(READY): settings.ini setup.py constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: pass PYTHON=...")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11, 4) and "Python 3.11.4 or later is needed: pass PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(if $(filter cpu,$(TORCH)),$(BIN)/python $(PIP_INSTALL) --no-deps torch --index-url $(CPU_TORCH))
 	$(BIN)/python $(PIP_INSTALL) --editable '.[notebook,torchtext,tensorboard,ctranslate2,pretrained,parquet,dev]'

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _NAMES = {
-    "data.classic": "MyIterator batch_size_fn rebatch",
+    "data.batching": "MyIterator batch_size_fn rebatch",
     "data.corpus": "Corpus load_corpus",
     "data.mixing": "mix",
     "decoding.beam_search": "beam_search",
@@ -50,7 +50,7 @@ _NAMES = {
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 if TYPE_CHECKING:  # the same names, for editors and type checkers
-    from .data.classic import MyIterator, batch_size_fn, rebatch
+    from .data.batching import MyIterator, batch_size_fn, rebatch
     from .data.corpus import Corpus, load_corpus
     from .data.mixing import mix
     from .decoding.beam_search import beam_search

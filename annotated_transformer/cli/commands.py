@@ -107,7 +107,7 @@ def _inspect(
     tgt_lang: Language = None,
 ) -> None:
     """Report a corpus's pairs, lengths, dropped lines, duplicates and overlap."""
-    from annotated_transformer.data.report import format_report, inspect_corpus
+    from annotated_transformer.data.corpus import format_report, inspect_corpus
 
     options: Any = {"valid": valid, "test": test, "src_lang": src_lang, "tgt_lang": tgt_lang}
     corpus = library.load_corpus(data, src, tgt, **options)

@@ -33,8 +33,8 @@ from annotated_transformer.cli.options import (
     Splitting,
     function_named,
 )
-from ..data.columns import numbers
-from ..data.text import line_blocks, normalise, open_bytes, read_lines
+from ..data.tables import column_indices
+from ..data.text import line_blocks, normalize, open_bytes, read_lines
 from ..errors import MESSAGES, InputError, notify
 from ..files import write_atomically
 from ..plots import save_figure
@@ -88,7 +88,7 @@ def _print_scored(
             listed = [translation._asdict() for translation in translations]
             print(json.dumps({"line": number, "source": source, "translations": listed}))
         else:
-            print("\n".join(f"{number}\t{t.score:.3f}\t{normalise(t.text)}" for t in translations))
+            print("\n".join(f"{number}\t{t.score:.3f}\t{normalize(t.text)}" for t in translations))
 
 
 def translate_command(
@@ -190,7 +190,7 @@ ModelTgt = Annotated[str | None, Option(help="Target suffix or column. Default: 
 def corpus_for(settings: Any, data: str, src: str | None, tgt: str | None) -> Any:
     """A corpus for a translator with these text settings. Numbered columns are in its languages."""
     src, tgt = src or settings.src, tgt or settings.tgt
-    if numbers(src, tgt):
+    if column_indices(src, tgt):
         return library.load_corpus(data, src, tgt, src_lang=settings.src, tgt_lang=settings.tgt)
     return library.load_corpus(data, src, tgt)
 

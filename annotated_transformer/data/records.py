@@ -16,14 +16,14 @@ from typing import Any
 import langcodes
 from defusedxml import ElementTree
 
-from .columns import column_key, numbers
-from .languages import language_code
+from .tables import column_indices, column_key
 from annotated_transformer.data.text import (
     Pair,
     check_length,
     check_size,
     each_line,
     is_text,
+    language_code,
     open_bytes,
     read_text,
 )
@@ -68,7 +68,7 @@ def _record_pair(item: object, src: str, tgt: str, where: str) -> Pair:
 def read_objects(source: Any, src: str, tgt: str) -> Iterator[Pair]:
     """The pairs of a pandas DataFrame, or of an iterable of tuples, named tuples or mappings."""
     if hasattr(source, "itertuples"):  # iterating over a DataFrame would give its column names
-        if numbers(src, tgt):  # pandas counts from 0, and our flags count from 1
+        if column_indices(src, tgt):  # pandas counts from 0, and our flags count from 1
             raise InputError("The columns of a DataFrame go by name, not by number. Name them.")
         columns, rows = source.columns, source.astype(object).where(source.notna(), None).values
         source = (_as_record(zip(columns, row, strict=True)) for row in rows)

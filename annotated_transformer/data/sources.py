@@ -14,11 +14,15 @@ from itertools import chain, product, zip_longest
 from pathlib import Path
 
 from .archives import ARCHIVE_SUFFIXES, unpacked
-from .columns import names_two_languages
 from .packed import Pairs, collect, drain
 from .records import read_json, read_parquet, read_tmx, xml_elements
-from .tables import looks_like_a_table, read_delimited, read_workbook
-from .text import Pair, clean_pairs, each_line, normalise
+from annotated_transformer.data.tables import (
+    looks_like_a_table,
+    names_two_languages,
+    read_delimited,
+    read_workbook,
+)
+from .text import Pair, clean_pairs, each_line, normalize
 from ..errors import InputError, notify
 
 # %% ../../nbs/appendix/data/sources.ipynb #parallel
@@ -70,7 +74,7 @@ _TAG = re.compile(rf"\s*</?({_TAG_NAMES})\b[^>]*>")
 def _talks(path: Path, with_titles: bool) -> list[list[str]]:
     """The lines of each talk in a `train.tags` file, which is plain text with one-line tags."""
     talks: list[list[str]] = [[]]
-    for line in map(normalise, each_line(path)):
+    for line in map(normalize, each_line(path)):
         tag = _TAG.match(line)
         if tag is None:
             talks[-1].append(line)

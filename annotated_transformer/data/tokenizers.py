@@ -17,7 +17,7 @@ from typing import Any, ClassVar, Self
 
 import sentencepiece
 
-from .languages import language_code
+from .text import language_code
 from ..errors import InputError
 
 # %% ../../nbs/appendix/data/tokenizers.ipynb #c09a91a9

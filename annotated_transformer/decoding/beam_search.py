@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .cache_check import cache_for
+from .cache import cache_for
 from ..errors import InputError
 from ..model.masks import subsequent_mask
 from ..model.parts import predictor, unwrapped

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data.tokenizers import END, PAD, START, UNKNOWN
-from ..decoding.cache_check import cache_for
+from ..decoding.cache import cache_for
 from ..model.parts import predictor, unwrapped
 from ..model.transformer import evaluating
 

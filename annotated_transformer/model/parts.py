@@ -63,7 +63,7 @@ def predictor(model: Any) -> Callable[[Tensor], Tensor]:
     """
     if type(model.generator) is Generator and not is_custom(model.generator):
         return model.generator
-    return lambda hidden: model.generator(hidden).log_softmax(dim=-1)
+    return lambda hidden: model.generator(hidden).log_softmax(dim=-1, dtype=hidden.dtype)
 
 
 def vocabulary_size(model: Any, hidden: Tensor) -> int:

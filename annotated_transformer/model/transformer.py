@@ -35,7 +35,7 @@ class Generator(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """From `(..., d_model)` to `(..., vocab)`."""
-        return self.proj(x).log_softmax(dim=-1)
+        return self.proj(x).log_softmax(dim=-1, dtype=x.dtype)  # 32 bits under autocast too
 
 # %% ../../nbs/02_model/07_transformer.ipynb #837e299a
 class EncoderDecoder(nn.Module):
@@ -123,7 +123,9 @@ def make_model(
     initialise(model)
     if tie_embeddings:
         if src_vocab != tgt_vocab:
-            raise InputError(f"Tied embeddings need one vocabulary, not {src_vocab} and {tgt_vocab}.")
+            raise InputError(
+                f"Tied embeddings need one vocabulary, not {src_vocab} and {tgt_vocab}."
+            )
         model.generator.proj.weight = tgt_words.table.weight = src_words.table.weight
     return model
 

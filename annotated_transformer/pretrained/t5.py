@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..decoding.cache_check import cache_for
+from ..decoding.cache import cache_for
 from ..long.positions import NoPositions
 from ..model.attention import MultiHeadedAttention
 from annotated_transformer.model.layers import (

@@ -17,7 +17,7 @@ from typing import Any, Literal, overload
 import torch
 from torch import nn
 
-from ..data.languages import language_code
+from ..data.text import language_code
 from ..errors import InputError, notify
 from ..language.language_model import LanguageModel
 from ..model.transformer import evaluating

@@ -18,11 +18,10 @@ import numpy as np
 import torch
 
 from ..data.batching import Example, TokenBatches, encode_pairs
-from ..data.columns import numbers
 from ..data.corpus import Corpus, load_corpus
-from ..data.epochs import DrawnBatches, Variation
-from ..data.mixing import mix
+from ..data.mixing import SampledBatches, Variation, mix
 from ..data.packed import Examples, blocks
+from ..data.tables import column_indices
 from ..data.text import Pair
 from annotated_transformer.data.tokenizers import (
     START,
@@ -46,7 +45,7 @@ from .presets import translation_preset, with_preset
 from ..storage.architecture import Architecture, Build
 from ..storage.folder import Description, ModelFolder
 from ..storage.saving import name_of
-from ..text.protected import are_common, are_copied, with_stand_ins
+from ..text.protected import are_common, are_copied, with_placeholders
 from ..text.sentences import are_paragraphs, are_prose
 from ..translation.loss import SampledLoss, translation_loss
 from ..translation.settings import TextSettings
@@ -55,7 +54,7 @@ from ..translation.settings import TextSettings
 def read_files(files: DataFiles, known: TextSettings, resumed: bool) -> list[Corpus]:
     """Read the command's corpora. The languages default to those of the `known` settings."""
     keywords = dict(files.keywords)
-    by_number = resumed and numbers(keywords["src"] or "", keywords["tgt"] or "")
+    by_number = resumed and column_indices(keywords["src"] or "", keywords["tgt"] or "")
     for side, language in ("src", known.src), ("tgt", known.tgt):
         keywords[side] = keywords[side] or language
         if by_number:  # Numbered columns have no names, but the run knows its languages.
@@ -114,7 +113,7 @@ class _Normalized(Sequence[Pair]):
         self.pairs, self.chosen, self.text = pairs, chosen, text
         common = text.protect and are_common([pairs[i] for i in _sample(chosen)])
         # Inserting placeholders is slow and changes few pairs, so those few are stored.
-        marked = ((i, with_stand_ins(pairs[i])) for i in (chosen if common else ()))
+        marked = ((i, with_placeholders(pairs[i])) for i in (chosen if common else ()))
         self.marked = {i: pair for i, pair in marked if pair != pairs[i]}
 
     def __len__(self) -> int:
@@ -249,7 +248,7 @@ def translation_job(
         pairs.chosen = list(compress(chosen, fits))
         weights = [weights[i] if weights else 1 for i in pairs.chosen]
         encode = partial(_encode, tokenizer=tokenizer, text=text)
-        train: Any = DrawnBatches(pairs, weights, vary, encode, size, vocab=sizes.vocab, **order)
+        train: Any = SampledBatches(pairs, weights, vary, encode, size, vocab=sizes.vocab, **order)
     else:
         train = TokenBatches(training, size, **order)
     valid, data = TokenBatches(validation, size, seed=None), corpus_checksum(corpus)

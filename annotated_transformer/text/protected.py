@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Span', 'kept_spans', 'clean_around_spans', 'split_edges', 'Masked', 'masked', 'are_copied', 'are_common',
-           'with_stand_ins']
+           'with_placeholders']
 
 # %% ../../nbs/appendix/text/protected.ipynb #a4beb44a
 import mimetypes
@@ -291,7 +291,7 @@ def are_common(pairs: Sequence[Pair]) -> bool:
     return sum(filter(None, map(_copies, pairs))) >= len(pairs) / 100
 
 
-def with_stand_ins(pair: Pair) -> Pair:
+def with_placeholders(pair: Pair) -> Pair:
     """A training pair with the placeholders that translating would use, if it copies its spans."""
     source = masked(pair[0]) if _copies(pair) else Masked("")
     target = source.text and source.hide(pair[1])

@@ -12,7 +12,7 @@ from itertools import pairwise
 import regex
 import sentencex
 
-from ..data.languages import CHINESE, language_code
+from ..data.text import CHINESE, language_code
 from .protected import kept_spans
 
 # %% ../../nbs/appendix/text/sentences.ipynb #603b5d32

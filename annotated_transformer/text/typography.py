@@ -10,7 +10,7 @@ import re
 
 import regex
 
-from ..data.text import normalise
+from ..data.text import normalize
 
 # %% ../../nbs/appendix/text/typography.ipynb #f2b1fa6c
 _ORDINARY = re.compile("[ -_a-~À-ɏ]*")  # most lines, which need none of the slow patterns
@@ -22,7 +22,7 @@ _IDLE_JOINERS = regex.compile(r"(?<=^|[\s\p{ASCII}\p{Latin}\p{Greek}\p{Cyrillic}
 
 
 def visible(text: str) -> str:
-    """`normalise`, without the characters that leave no trace on the page.
+    """`normalize`, without the characters that leave no trace on the page.
 
     Text from a web page or a PDF holds soft hyphens, zero-width spaces and direction marks. Each
     one breaks its word into tokens that the model has never seen. Unicode lists them as *default
@@ -33,8 +33,8 @@ def visible(text: str) -> str:
     Greek or Cyrillic letter a joiner only controls ligatures, so there it is dropped too.
     """
     if _ORDINARY.fullmatch(text):
-        return normalise(text)
-    return normalise(_IDLE_JOINERS.sub("", normalise(_INVISIBLE.sub("", text))))
+        return normalize(text)
+    return normalize(_IDLE_JOINERS.sub("", normalize(_INVISIBLE.sub("", text))))
 
 # %% ../../nbs/appendix/text/typography.ipynb #bea0e69e
 _STRAIGHT = str.maketrans("„“”‟«»‚‘’‛‹›\u2010\u2011", '"' * 6 + "'" * 6 + "--")
@@ -52,6 +52,6 @@ def plain(text: str) -> str:
     removed. This is for sources only: the model should generate the typography of its corpus.
     """
     if _ORDINARY.fullmatch(text):
-        return _SPACE_BEFORE_PUNCTUATION.sub("", normalise(text))
+        return _SPACE_BEFORE_PUNCTUATION.sub("", normalize(text))
     text = _SPACED_QUOTE.sub(r"\1\2\3", visible(text)).translate(_STRAIGHT | _SPELLED_OUT)
     return _SPACE_BEFORE_PUNCTUATION.sub("", _ACCENT_AS_APOSTROPHE.sub("'", text))

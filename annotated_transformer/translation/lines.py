@@ -12,7 +12,7 @@ from itertools import islice
 
 import regex
 
-from ..data.text import normalise
+from ..data.text import normalize
 from ..data.tokenizers import END, UNKNOWN, Tokenizer
 from ..errors import InputError, notify
 from ..text.protected import Masked, clean_around_spans, masked, split_edges
@@ -50,7 +50,7 @@ def split_line(
 
     The line is cleaned, split and masked, each if the settings say so. `split` overrides them.
     """
-    clean = plain if settings.plain_typography else normalise
+    clean = plain if settings.plain_typography else normalize
     opening, text, closing = split_edges(line) if settings.protect else ("", line, "")
     text = clean_around_spans(text, clean) if settings.protect else clean(text)
     split = settings.split_sentences if split is None else split
@@ -102,7 +102,7 @@ class Line:
         """Each sentence with its translation, which still holds the placeholders."""
         texts = map(self.tokenizer.decode, targets)
         for sentence, parts in zip(self.sentences, self.parts, strict=True):
-            yield sentence, normalise(" ".join(islice(texts, len(parts))).replace("\0", ""))
+            yield sentence, normalize(" ".join(islice(texts, len(parts))).replace("\0", ""))
 
     def join(self, targets: Iterable[list[int]]) -> str:
         """The translated line."""
@@ -156,7 +156,7 @@ def align(
     If the two sides differ in their number of sentences, each is taken as a whole.
     """
     target = split_edges(target)[1] if settings.protect else target
-    target = visible(target) if settings.plain_typography else normalise(target)
+    target = visible(target) if settings.plain_typography else normalize(target)
     _, sources, _ = split_line(source, tokenizer, settings, split)
     targets = sentences(target, settings.tgt)
     if len(sources) > 1 and len(sources) != len(targets):

@@ -45,7 +45,12 @@ def sample_tokens(weights: Tensor, needed: Tensor, size: int) -> tuple[Tensor, T
 
 
 def _loss_on_sample(
-    proj: nn.Linear, hidden: Tensor, targets: Tensor, tokens: Tensor, chances: Tensor, smoothing: float
+    proj: nn.Linear,
+    hidden: Tensor,
+    targets: Tensor,
+    tokens: Tensor,
+    chances: Tensor,
+    smoothing: float,
 ) -> Tensor:
     """The loss of an output layer that knows only `tokens`, which include PAD and all the targets.
 
@@ -56,8 +61,12 @@ def _loss_on_sample(
     hidden, targets = real_positions(hidden, targets, PAD)
     weight = proj.weight.index_select(0, tokens)
     bias = (0 if proj.bias is None else proj.bias[tokens]) - chances.log().to(weight.dtype)
-    log_probs = F.linear(hidden, weight, bias).log_softmax(dim=-1)  # (targets, sample)
-    return LabelSmoothing(len(tokens), PAD, smoothing)(log_probs, torch.searchsorted(tokens, targets))
+    log_probs = F.linear(hidden, weight, bias).log_softmax(
+        dim=-1, dtype=hidden.dtype
+    )  # (targets, sample)
+    return LabelSmoothing(len(tokens), PAD, smoothing)(
+        log_probs, torch.searchsorted(tokens, targets)
+    )
 
 # %% ../../nbs/appendix/translation/loss.ipynb #a92d2a2f
 class SampledLoss:
@@ -80,12 +89,16 @@ class SampledLoss:
         if self._usable is None:
             self._usable = self._agrees(model, batch, smoothing)
             if not self._usable:
-                notify("The sampled loss would bypass part of this model's generator, so training scores the whole vocabulary, more slowly.")
+                notify(
+                    "The sampled loss would bypass part of this model's generator, so training scores the whole vocabulary, more slowly."
+                )
         if size >= len(self.weights) or not self._usable:
             return translation_loss(model, batch, smoothing)
         tokens, chances = sample_tokens(self.weights.to(needed.device), needed, size)
         hidden = hidden_states(model, batch)
-        return _loss_on_sample(model.generator.proj, hidden, batch.trg_y, tokens, chances, smoothing)
+        return _loss_on_sample(
+            model.generator.proj, hidden, batch.trg_y, tokens, chances, smoothing
+        )
 
     @torch.no_grad()
     def _agrees(self, model: Any, batch: Batch, smoothing: float) -> bool:
@@ -96,7 +109,9 @@ class SampledLoss:
         don't show in an untrained model. The random state is left as it was, for exact resume.
         """
         proj = getattr(model.generator, "proj", None)
-        if not isinstance(proj, nn.Linear) or set(model.generator.parameters()) - set(proj.parameters()):
+        if not isinstance(proj, nn.Linear) or set(model.generator.parameters()) - set(
+            proj.parameters()
+        ):
             return False
         device, targets = proj.weight.device, batch.trg_y[:1, :32]
         with (

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import regex
 
 from ..data.corpus import Corpus
-from ..data.languages import CHINESE, language_code
-from ..data.text import Pair
+from ..data.text import CHINESE, Pair, language_code
 from ..errors import InputError, notify
 from ..progress import ProgressBar
 from .translator import Translator

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
-from ..data.text import normalise
+from ..data.text import normalize
 from ..text.typography import plain, visible
 from ..validation import Positive, Validated
 
@@ -45,8 +45,8 @@ class TextSettings(Validated):
 
     def _source(self, text: str) -> str:
         """Normalize a source as the training data was."""
-        return normalise(plain(text) if self.plain_typography else text, lowercase=self.lowercase)
+        return normalize(plain(text) if self.plain_typography else text, lowercase=self.lowercase)
 
     def _target(self, text: str) -> str:
         """Normalize a target. It keeps its quotation marks, so that the model learns them."""
-        return normalise(visible(text) if self.plain_typography else text, lowercase=self.lowercase)
+        return normalize(visible(text) if self.plain_typography else text, lowercase=self.lowercase)

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from annotated_transformer import ModelFolder, Translator
 from annotated_transformer.book.helpers import SENTENCE
 from annotated_transformer.data.synthetic import synthetic_pairs
-from annotated_transformer.data.text import normalise
+from annotated_transformer.data.text import normalize
 from annotated_transformer.text.protected import kept_spans
 from annotated_transformer.translation.attention_maps import attention_maps
 
@@ -68,7 +68,7 @@ def test_tokens_and_greedy_output_are_those_of_python(page, site, bundled):
     )
     sources = bundled.encode(TEXTS)
     targets = bundled.search(sources, beam=1)
-    texts = [normalise(bundled.tokenizer.decode(ids)) for ids in targets]
+    texts = [normalize(bundled.tokenizer.decode(ids)) for ids in targets]
     assert len(found) == 200
     assert found == [list(row) for row in zip(sources, targets, texts, strict=True)]
 

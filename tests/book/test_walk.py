@@ -19,7 +19,7 @@ from annotated_transformer import (
     subsequent_mask,
     use_attention,
 )
-from annotated_transformer.data.text import normalise
+from annotated_transformer.data.text import normalize
 from annotated_transformer.data.tokenizers import END, START
 
 slow = pytest.mark.slow
@@ -97,7 +97,7 @@ class Reference:
             self.target = greedy_decode(self.model, self.source, None, longest, START, END)
         self.read(self.target.size(1) - 2)
         chances = self.seen["decoder.probabilities"][0].gather(1, self.target[:, 1:].T)
-        english = normalise(self.translator.tokenizer.decode(self.target[0].tolist()))
+        english = normalize(self.translator.tokenizer.decode(self.target[0].tolist()))
         return english, chances.flatten()
 
     def read(self, step):

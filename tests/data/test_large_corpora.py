@@ -35,7 +35,7 @@ def test_examples_keep_the_largest_id(vocab):
 
 
 @pytest.mark.parametrize("options", [{}, {"swap": 0.5, "hurry": 0.5}])
-def test_a_packed_corpus_trains_as_a_listed_one(tmp_path, monkeypatch, options, no_picture):
+def test_a_packed_corpus_trains_as_a_listed_one(tmp_path, monkeypatch, options):
     write_pairs(tmp_path / "pairs", synthetic_pairs(90))
     train(load_corpus(tmp_path / "pairs"), tmp_path / "listed", steps=4, **SMALL, **options)
     monkeypatch.setattr("annotated_transformer.data.packed._MAX_LIST_LENGTH", 7)

@@ -11,8 +11,6 @@ from helpers import SMALL, assert_identical, last_state
 from annotated_transformer import Corpus, InputError, make_job, mix, train
 from annotated_transformer.data.variation import find_names, hurried, swap_names, swap_numbers
 
-pytestmark = pytest.mark.usefixtures("no_picture")
-
 
 def numbered(word, count):
     pairs = [(f"{word} Tom hat {i}.", f"{word.lower()} Tom has {i}.") for i in range(2, count + 4)]

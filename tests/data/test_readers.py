@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from annotated_transformer import InputError, load_corpus
-from annotated_transformer.data.report import inspect_corpus
-from annotated_transformer.data.text import line_blocks, normalise
+from annotated_transformer.data.corpus import inspect_corpus
+from annotated_transformer.data.text import line_blocks, normalize
 
 PAIRS = [
     ("Grüße, Käthe", "Greetings; Kate"),
@@ -107,7 +107,7 @@ def test_the_sides_never_slip(rows, form):
         else:
             path.write_text(as_table([("de", "en"), *rows], delimiter=form), "utf-8")
         assert read(path) == [
-            (normalise(a), normalise(b)) for a, b in rows if a.strip() and b.strip()
+            (normalize(a), normalize(b)) for a, b in rows if a.strip() and b.strip()
         ]
 
 

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from annotated_transformer import InputError, load_corpus
 from annotated_transformer.data.batching import TokenBatches, encode_pairs
 from annotated_transformer.data.synthetic import synthetic_pairs
-from annotated_transformer.data.text import normalise
+from annotated_transformer.data.text import normalize
 from annotated_transformer.data.tokenizers import UNKNOWN, BpeTokenizer, tokenizer_class
 
 TEXT = st.text(
     st.characters(exclude_categories=["Cs", "Cn"], exclude_characters="\0"), max_size=40
-).map(normalise)
+).map(normalize)
 KINDS = pytest.mark.parametrize("kind", ["bpe", "spacy", "char"])
 
 

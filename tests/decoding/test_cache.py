@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from annotated_transformer import Variant, beam_search, make_language_model, subsequent_mask
 from annotated_transformer.decoding.beam_search import Search, n_best_search
-from annotated_transformer.decoding.cache_check import cache_for
+from annotated_transformer.decoding.cache import cache_for
 
 VARIANTS = [
     {},

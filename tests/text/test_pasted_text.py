@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from annotated_transformer import Translator, load_corpus, make_job, train
-from annotated_transformer.data.languages import language_code
+from annotated_transformer.data.text import language_code
 from annotated_transformer.data.tokenizers import WordTokenizer
 from annotated_transformer.text.protected import clean_around_spans, masked
 from annotated_transformer.text.sentences import sentences

@@ -16,7 +16,6 @@ pytestmark = [
         not torch.cuda.is_available(), reason="needs a GPU, and ANNOTATED_TRANSFORMER_TEST_CUDA=1"
     ),
     pytest.mark.filterwarnings("ignore:Text"),
-    pytest.mark.usefixtures("no_picture"),
 ]
 MODELS = {
     "plain": {}, "cpu preset": {"preset": "cpu"}, "bf16": {"precision": "bf16"}, "fp16": {"precision": "fp16"},

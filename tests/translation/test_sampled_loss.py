@@ -72,9 +72,7 @@ def test_an_edited_generator_is_run_whole_and_one_line_says_so(edit, capsys):
     assert "whole vocabulary" in line
 
 
-def test_a_run_trains_on_the_sample_validates_in_full_and_resumes_exactly(
-    corpus, tmp_path, no_picture
-):
+def test_a_run_trains_on_the_sample_validates_in_full_and_resumes_exactly(corpus, tmp_path):
     options = {**SMALL, "scored_tokens": 16, "validate_every": 2}
     train(corpus, tmp_path / "whole", steps=4, **options)
     train(corpus, tmp_path / "parts", steps=2, **options)
@@ -104,7 +102,7 @@ def test_a_run_trains_on_the_sample_validates_in_full_and_resumes_exactly(
     assert logged == pytest.approx(total / sum(int(b.ntokens) for b in batches), rel=1e-4)
 
 
-def test_a_recurrent_model_trains_with_the_default_preset(corpus, tmp_path, no_picture):
+def test_a_recurrent_model_trains_with_the_default_preset(corpus, tmp_path):
     train(corpus, tmp_path, steps=12, validate_every=4, scored_tokens=16, build=own.Recurrent)
     first, _, last = (
         row["valid_loss"] for row in ModelFolder(tmp_path).metrics() if "valid_loss" in row
