@@ -17,8 +17,7 @@ _NAMES = {
     "decoding.beam_search": "beam_search",
     "decoding.greedy": "data_gen greedy_decode",
     "errors": "InputError",
-    "language.language_model": "LanguageModel",
-    "language.loss": "language_loss",
+    "language.language_model": "LanguageModel language_loss",
     "long.variants": "Variant",
     "model.attention": "MultiHeadedAttention attention record_attention",
     "model.decoder_only": "make_language_model",
@@ -56,8 +55,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .decoding.beam_search import beam_search
     from .decoding.greedy import data_gen, greedy_decode
     from .errors import InputError
-    from .language.language_model import LanguageModel
-    from .language.loss import language_loss
+    from .language.language_model import LanguageModel, language_loss
     from .long.variants import Variant
     from .model.attention import MultiHeadedAttention, attention, record_attention
     from .model.decoder_only import make_language_model

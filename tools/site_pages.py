@@ -10,7 +10,7 @@ from pathlib import Path
 import nbformat
 from book import ONWARD, SETUP, read, tagged
 
-from annotated_transformer.course._blanks import stubbed
+from annotated_transformer.course.handouts import stub_answers
 
 SCRIPTS = {  # by the id of the element that they bring to life
     "translator": ["tokenizer", "model", "reading", "figures", "translator"],
@@ -31,7 +31,7 @@ def fold_answers(lab: nbformat.NotebookNode, name: str) -> None:
         elif tagged(cell, "answer"):
             answer, cell.source = (
                 cell.source,
-                stubbed(cell.source, re.findall(r"def (\w+)", cell.source)),
+                stub_answers(cell.source, re.findall(r"def (\w+)", cell.source)),
             )
             cell.metadata = {}
         elif answer and cell.cell_type == "code":

@@ -42,8 +42,11 @@ def sampled_tokens(
     window = [*start, *prompt[max(0, len(prompt) - context + len(start)) :]]
     longest = min(context, len(window) + max_tokens)
     new_cache = getattr(model, "new_cache", partial(cache_for, model))  # T5 and Whisper bring one
-    cache, unread = new_cache(longest), window
+    checked = 0  # a cache is only known to work up to the length that it was checked for
     for _ in range(max_tokens):
+        if len(window) > checked:
+            checked = min(longest, 2 * len(window) + 256)
+            cache, unread = new_cache(checked), window
         tokens = torch.tensor([unread if cache else window], device=device)
         no_dropout = evaluating(model) if any(m.training for m in modules) else nullcontext()
         with torch.no_grad(), no_dropout:  # this must end before the yield, where the caller runs
@@ -54,8 +57,7 @@ def sampled_tokens(
         yield token
         window, unread = [*window, token], [token]
         if len(window) > context:
-            window = [*start, *window[len(window) - context // 2 :]]
-            cache, unread = new_cache(longest), window
+            window, checked = [*start, *window[len(window) - context // 2 :]], 0
 
 # %% ../../nbs/06_gpt/06_generate.ipynb #06b13e6c
 def until_stop(pieces: Iterable[str], stops: Sequence[str]) -> Iterator[str]:

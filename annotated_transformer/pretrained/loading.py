@@ -16,8 +16,7 @@ from torch import nn
 
 from ..errors import InputError
 from ..language.adapters import load_adapter
-from ..language.language_model import LanguageModel
-from ..language.settings import WindowSettings
+from ..language.language_model import LanguageModel, WindowSettings
 from ..language.text import FilePath
 from . import bert, gpt2, llama, t5, vit, whisper
 from .audio import Transcriber

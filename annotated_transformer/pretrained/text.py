@@ -16,8 +16,11 @@ from torch import Tensor, nn
 
 from ..decoding.beam_search import beam_search
 from ..errors import InputError
-from ..language.language_model import LanguageModel, ModelWrapper
-from ..language.settings import WindowSettings
+from annotated_transformer.language.language_model import (
+    LanguageModel,
+    ModelWrapper,
+    WindowSettings,
+)
 from ..model.masks import subsequent_mask
 from ..model.transformer import evaluating
 from .bert import sentence_vectors

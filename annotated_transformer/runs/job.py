@@ -18,8 +18,11 @@ from torch import nn
 
 from ..data.tokenizers import PAD, UNKNOWN, Tokenizer
 from ..errors import InputError, notify
-from ..language.loss import language_loss
-from ..language.settings import LanguageArchitecture, WindowSettings
+from annotated_transformer.language.language_model import (
+    LanguageArchitecture,
+    WindowSettings,
+    language_loss,
+)
 from annotated_transformer.language.text import (
     Texts,
     Windows,

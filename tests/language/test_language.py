@@ -22,7 +22,7 @@ from annotated_transformer.data.tokenizers import START
 from annotated_transformer.decoding.cache import KeyValueCache
 from annotated_transformer.decoding.sampling import Sampler
 from annotated_transformer.language.generate import sampled_tokens, until_stop
-from annotated_transformer.language.loss import language_loss
+from annotated_transformer.language.language_model import language_loss
 from annotated_transformer.language.text import (
     Texts,
     Windows,

@@ -18,7 +18,7 @@ from annotated_transformer import (
     record_attention,
     subsequent_mask,
 )
-from annotated_transformer.language.loss import language_loss
+from annotated_transformer.language.language_model import language_loss
 from annotated_transformer.long.dilated import DilatedAttention
 from annotated_transformer.long.groups import Groups, grouped_attention, meetings, numbered
 from annotated_transformer.long.lsh import LSHAttention, lsh_groups, nearest_direction

@@ -28,7 +28,7 @@ from annotated_transformer import (
 )
 from annotated_transformer.book.helpers import kept_mib
 from annotated_transformer.decoding.cache import KeyValueCache
-from annotated_transformer.language.settings import LanguageArchitecture
+from annotated_transformer.language.language_model import LanguageArchitecture
 from annotated_transformer.long import reversible
 from annotated_transformer.long.reversible import ChunkedFeedForward
 from annotated_transformer.runs.job import check_architecture

@@ -13,7 +13,7 @@ from torch.testing import assert_close
 from annotated_transformer import EncoderDecoder, InputError, Variant, beam_search, subsequent_mask
 from annotated_transformer.decoding.sampling import Sampler
 from annotated_transformer.language.generate import sampled_tokens
-from annotated_transformer.language.settings import LanguageArchitecture
+from annotated_transformer.language.language_model import LanguageArchitecture
 from annotated_transformer.long.dilated import DilatedAttention
 from annotated_transformer.model.transformer import initialise
 from annotated_transformer.storage.architecture import Architecture
