@@ -1,5 +1,7 @@
 """Greedy generation from real weights in float32, beside transformers, from text to text."""
 
+from unittest.mock import patch
+
 import torch
 from common import median_seconds, record
 from transformers import AutoModelForCausalLM, AutoTokenizer, __version__
@@ -17,6 +19,10 @@ def measure(name):
     def ours():
         return "".join(lm.generate(PROMPT, TOKENS, temperature=0))
 
+    def with_plain_linear():
+        with patch.object(torch, "get_num_threads", lambda: 1):  # torch itself keeps its threads
+            return ours()
+
     def their_tokens():
         prompt = tokenizer(PROMPT, return_tensors="pt")
         return peer.generate(**prompt, max_new_tokens=TOKENS, do_sample=False)[
@@ -31,7 +37,7 @@ def measure(name):
     assert ours() == theirs()
     written, seconds = (
         len(their_tokens()),
-        median_seconds({"ours": ours, "transformers": theirs}, 5),
+        median_seconds({"ours": ours, "plain": with_plain_linear, "transformers": theirs}, 5),
     )
     return {"tokens": written, **{who: round(written / time, 1) for who, time in seconds.items()}}
 

@@ -1,6 +1,6 @@
 """Beam 5 on Multi30k's validation sentences: today's code, a release's, and CTranslate2.
 
-All three use the release's bundled model in float32 unless the release picks candidates in bf16.
+All three use the release's bundled model in float32.
 Each works in a process of its own, and they take turns. Takes Multi30k's place.
 """
 
@@ -61,6 +61,19 @@ def serve(engine: str, code: str, release: str, data: str) -> None:
         print(json.dumps([speed, score(lines, references, lowercase=True).bleu, lines]), flush=True)
 
 
+def steps_per_sentence(data: str) -> dict[str, float]:
+    """How many steps our search takes, and how many any search needs to generate its results."""
+    from annotated_transformer import Translator, load_corpus
+
+    translator, sentences = Translator.load(), []
+    sources = translator.encode([source for source, _ in load_corpus(data).valid])
+    # At each step, the source mask has a row for each sentence that is still being searched.
+    translator.model.decoder.register_forward_hook(lambda _, x, __: sentences.append(len(x[2])))
+    tokens = sum(map(len, translator.search(sources, BEAM)))
+    totals = {"taken": sum(sentences), "needed": tokens}
+    return {name: round(total / len(sources), 1) for name, total in totals.items()}
+
+
 def main(data: str) -> None:
     from common import ROOT, check_out, record
 
@@ -86,6 +99,7 @@ def main(data: str) -> None:
         release=RELEASE,
         sentences=len(lines[RELEASE]),
         rounds=rounds,
+        steps=steps_per_sentence(data),
         sentences_per_second={name: statistics.median(speeds) for name, speeds in rounds.items()},
         bleu={name: round(runs[-1][1], 2) for name, runs in results.items()},
         same_as_release={name: sum(map(str.__eq__, lines[name], lines[RELEASE])) for name in lines},

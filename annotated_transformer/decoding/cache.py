@@ -63,7 +63,9 @@ class KeyValueCache:
         buffers = self._target.get(self._call) or [tensor[:, :, :0] for tensor in new]
         missing = self.length - buffers[0].size(2)
         if missing > 0:
-            buffers = [F.pad(buffer, (0, 0, 0, missing + self.length // 8)) for buffer in buffers]
+            buffers = [
+                F.pad(buffer, (0, 0, 0, missing + 3 + self.length // 8)) for buffer in buffers
+            ]
         elif torch.is_grad_enabled():  # autograd needs the earlier steps' buffers unchanged
             buffers = [buffer.clone() for buffer in buffers]
         for buffer, tensor in zip(buffers, new, strict=True):

@@ -29,7 +29,7 @@ from annotated_transformer.pretrained.text import (
     TextToText,
 )
 from .tokenizer import HubTokenizer
-from .weights import assign_weights, read_weights
+from .weights import assign_weights, read_weights, use_all_cores
 from ..storage.architecture import MAX_PARAMETERS, NoDrawing
 from ..storage.saving import check_finite
 from ..training.devices import pick_device
@@ -137,6 +137,7 @@ def load_pretrained(
     if wrap is _text_encoder and not (has_head or bert.is_classifier(config)):
         model.generator = None  # a BERT without a head still gives vectors
     assign_weights(model, weights)
+    use_all_cores(model)
     if adapter is not None:
         load_adapter(model, Path(adapter).expanduser())
     check_finite(model, name if adapter is None else f"{name} with {adapter}")

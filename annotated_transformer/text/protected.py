@@ -11,7 +11,7 @@ import mimetypes
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import regex
@@ -97,7 +97,8 @@ class Span(NamedTuple):
     kind: str  # emoji, name, slot or tag
 
 
-def kept_spans(text: str) -> list[Span]:
+@lru_cache(maxsize=8)  # cleaning, splitting and masking all ask about the same text
+def kept_spans(text: str) -> Sequence[Span]:
     """The spans to keep away from the model, in order. Those that touch or overlap become one.
 
     A model can learn to copy, and is then right most of the time. But an address or an account

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.testing import assert_close
 
 from annotated_transformer import Variant, beam_search, make_language_model, subsequent_mask
-from annotated_transformer.decoding.beam_search import Search, n_best_search
+from annotated_transformer.decoding.beam_search import Search, n_best_search, top_k
 from annotated_transformer.decoding.cache import cache_for
 
 VARIANTS = [
@@ -115,3 +115,11 @@ def test_the_batched_search_finds_what_a_search_on_lists_does(seed):
         scores, tokens = zip(*one_at_a_time(model, row[None], limit, search)[:n], strict=True)
         assert [h.tokens for h in hypotheses] == list(tokens)
         assert [h.score for h in hypotheses] == pytest.approx(scores, abs=1e-4)
+
+
+@pytest.mark.parametrize("vocab", [3, 1279, 1280, 8001])
+def test_the_blockwise_top_k_is_torchs(vocab):
+    scores = torch.randn(7, vocab)
+    scores[0, -3:] += 9  # in the ragged end
+    scores[1, :5] += 9  # all in one block
+    assert_close(tuple(top_k(scores, 5)), tuple(scores.topk(min(5, vocab))))

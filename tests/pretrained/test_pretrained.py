@@ -27,7 +27,7 @@ from annotated_transformer import (
 )
 from annotated_transformer.cli.commands import _run
 from annotated_transformer.data.synthetic import synthetic_pairs
-from annotated_transformer.decoding.cache_check import cache_for
+from annotated_transformer.decoding.cache import cache_for
 from annotated_transformer.model.modern import RMSNorm, SwiGLU
 from annotated_transformer.pretrained.gpt2 import make_gpt2
 from annotated_transformer.pretrained.llama import (
@@ -35,6 +35,7 @@ from annotated_transformer.pretrained.llama import (
     MixtureOfExperts,
     make_llama,
 )
+from annotated_transformer.pretrained.weights import use_all_cores
 
 TEXT = " ".join(english for _, english in synthetic_pairs(60))
 STACK = {
@@ -421,3 +422,13 @@ def test_a_router_that_chooses_one_expert_learns_which():
     mixture(x).square().mean().backward()  # asks for less of the chosen expert's output
     optimizer.step()
     torch.testing.assert_close(mixture(x), x)
+
+
+@pytest.mark.parametrize("shape", [(8,), (1, 1, 8), (2, 3, 8)])
+@pytest.mark.parametrize(("outputs", "bias"), [(12, True), (13, False), (1, True)])
+def test_a_product_on_all_cores_is_torchs(monkeypatch, shape, outputs, bias):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    layer, x = torch.nn.Linear(8, outputs, bias), torch.randn(shape)
+    expected = layer(x)
+    use_all_cores(layer)
+    torch.testing.assert_close(layer(x), expected)
