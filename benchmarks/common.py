@@ -16,7 +16,6 @@ import nbformat
 import torch
 
 from annotated_transformer import Corpus, ModelFolder, evaluate, train
-from annotated_transformer.training.devices import pick_precision
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "annotated_transformer" / "stored" / "results"
@@ -30,6 +29,9 @@ def check_out(commit: str, folder: str) -> None:
 
 
 def hardware() -> str:
+    # Not imported above: a release that is being timed uses this file too, and may lack the module.
+    from annotated_transformer.training.devices import pick_precision
+
     name, cpuinfo = platform.processor(), Path("/proc/cpuinfo")
     if cpuinfo.exists():
         lines = cpuinfo.read_text().splitlines()
