@@ -119,7 +119,8 @@ class _AllCoresLinear(nn.Linear):
             input.is_cpu and input.numel() == self.in_features and 1 < parts <= self.out_features
         ):
             return super().forward(input)
-        left_over, column = self.out_features % parts, input.reshape(-1, 1)
+        left_over = self.out_features % parts
+        column = input.reshape(1, -1).T  # with the strides of `reshape(-1, 1)`, bmm is far slower
         most, rest = self.weight.split([self.out_features - left_over, left_over])
         products = torch.bmm(most.unflatten(0, (parts, -1)), column.expand(parts, -1, -1))
         output = torch.cat([products.flatten(0, 1), rest @ column]).view(*input.shape[:-1], -1)
