@@ -11,7 +11,8 @@ CPU_TORCH ?= https://download.pytorch.org/whl/cpu
 
 .PHONY: demo test test-all lab first iwslt classic idea format export wheel outputs docs toy-model bundled-model \
 	bench bench-data bench-start bench-bleu bench-walk bench-ladder bench-ablations \
-	bench-generating bench-relatives bench-mistakes bench-blocks bench-rewards bench-translating bench-training bench-bundled bench-processes bench-long bench-distant bench-molecules
+	bench-generating bench-relatives bench-mistakes bench-blocks bench-rewards bench-translating bench-training bench-bundled bench-processes bench-long bench-distant bench-molecules \
+	bench-length-penalty
 
 demo: $(READY)
 	$(CLI) demo
@@ -127,6 +128,9 @@ bench-training: $(READY)
 
 bench-bundled: .venv/.drills
 	$(BIN)/python benchmarks/bundled.py $(CORPORA)
+
+bench-length-penalty: $(READY)
+	$(BIN)/python benchmarks/length_penalty.py $(CORPORA)
 
 bench-data: $(READY)
 	$(BIN)/python benchmarks/scaling.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER, with train and valid files))"
