@@ -178,6 +178,9 @@ class _Request:
             raise InputError("TensorBoard is not installed. Run `pip install tensorboard`.")
         make = language_job if task == "lm" else translation_job
         job = make(data, options, saved.tokenizer if saved else None, self.build)
+        if saved and task == "translate" and saved.text.placeholders:  # It has learned them before.
+            text = replace(job.description.text, placeholders=True)
+            job = replace(job, description=replace(job.description, text=text))
         record = {
             "options": {name: getattr(options, name) for name in option_names(task)},
             "data": job.data,

@@ -7,6 +7,7 @@ __all__ = ['read_files', 'as_corpus', 'corpus_checksum', 'translation_options', 
 
 # %% ../../nbs/appendix/runs/translation_job.ipynb #0a81f536
 import random
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -194,6 +195,13 @@ def _length_ratio(examples: Examples) -> float:
     return round(max(1.5, float(np.sort((targets - 10) / sources)[int(0.999 * len(examples))])), 2)
 
 
+def _teaches_placeholders(pairs: Sequence[Pair], vary: Variation) -> bool:
+    """Whether one pair in 500, as training shows them, has a placeholder to copy."""
+    rng, placeholder = random.Random(0), re.compile(r"(?a)\b[Xx]\d+\b")
+    shown = [vary(pair, rng) for pair in rng.choices(pairs, k=5000)]
+    return sum(all(map(placeholder.search, pair)) for pair in shown) >= len(shown) / 500
+
+
 def _target_counts(examples: Examples, vocab: int) -> torch.Tensor:
     """How often the model has to predict each token, with shape `(vocab,)`."""
     tokens, ends = np.asarray(examples.tokens), np.asarray(examples.ends)
@@ -233,7 +241,10 @@ def translation_job(
     validation, _ = _encode_split(held_out, tokenizer, text, "validation")
 
     sizes = replace(sizes, vocab=len(tokenizer))
-    text = replace(text, length_ratio=_length_ratio(training))
+    vary = Variation(pairs, options.swap, options.hurry)
+    pairs.chosen = list(compress(chosen, fits))
+    placeholders = _teaches_placeholders(pairs, vary)
+    text = replace(text, length_ratio=_length_ratio(training), placeholders=placeholders)
     description = Description("translate", sizes, tokenizer, text, name_of(build))
     model = seeded_model(description, options.seed, build)
     counts = _target_counts(training, sizes.vocab)
@@ -244,8 +255,6 @@ def translation_job(
     order: dict[str, Any] = {"seed": options.seed, "short_batches": options.short_batches}
     size, weights = options.batch_tokens, getattr(corpus, "weights", ())
     if weights or options.swap or options.hurry:  # Each epoch then samples its pairs anew.
-        vary = Variation(pairs, options.swap, options.hurry)
-        pairs.chosen = list(compress(chosen, fits))
         weights = [weights[i] if weights else 1 for i in pairs.chosen]
         encode = partial(_encode, tokenizer=tokenizer, text=text)
         train: Any = SampledBatches(pairs, weights, vary, encode, size, vocab=sizes.vocab, **order)

@@ -114,12 +114,13 @@ class ModelFolder:
     def config(self) -> dict[str, Any]:
         """What config.json holds, brought up to the current format."""
         data = self._bytes(CONFIG)
+        tokenizer = b"".join(self._bytes(name) for name in TOKENIZERS if name in self.files())
         with reading(self.path / CONFIG):
             config = json.loads(data)
             if "format_version" not in config and "normalisation" not in config:
                 advice = "Open a published one with load_pretrained, `generate` or `attention`."
                 raise InputError(f"this is another tool's model. {advice}")
-            config = migrate_config(config)
+            config = migrate_config(config, tokenizer)
             if config["task"] not in _TASKS:
                 raise KeyError(config["task"])
         return config

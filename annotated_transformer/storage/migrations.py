@@ -7,6 +7,7 @@ __all__ = ['FORMAT_VERSION', 'migrate_config', 'format_1_fingerprint']
 
 # %% ../../nbs/appendix/storage/migrations.ipynb #80a4c49f
 import hashlib
+import re
 from typing import Any
 
 from ..errors import InputError
@@ -24,11 +25,30 @@ _TEXT = {"plain_typography": False, "split_sentences": False, "protect": False}
 _TRANSLATION_DATA = {"scored_tokens": 0, "swap": 0.0, "hurry": 0.0}
 
 # %% ../../nbs/appendix/storage/migrations.ipynb #a15e8392
-def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
+_BUNDLED_TOKENIZER = "e5bc0c8e66b00540b926a62ac98f829b2a4d57319ee2eaaa24e7bfd0aef80f6e"
+_PLACEHOLDER_TOKEN = re.compile('▁[Xx]\x15|" ?[Xx]1"'.encode())  # in sentencepiece's file, or JSON
+
+
+def _knows_placeholders(config: dict[str, Any], tokenizer: bytes) -> bool:
+    """Whether a translator from before format 4 was trained on placeholders.
+
+    Its folder does not say so, but there are three signs. It was trained with `swap`, it descends
+    from the bundled model, or the X of X1 is in the first half of its vocabulary, which lists the
+    common tokens first.
+    """
+    swapped = config.get("training", {}).get("options", {}).get("swap", 0) > 0
+    from_bundled = (config["tokenizer"], config["tokenizer_sha256"]) == ("bpe", _BUNDLED_TOKENIZER)
+    learned = tokenizer.rpartition(b"<0xFF>")[2]  # The tokens for single bytes come before these.
+    common = _PLACEHOLDER_TOKEN.search(learned[: len(learned) // 2])
+    return swapped or from_bundled or bool(common)
+
+
+def migrate_config(config: dict[str, Any], tokenizer: bytes) -> dict[str, Any]:
     """Turn the contents of a model folder's config.json, of any format, into the current format.
 
     So far each format has only added entries, as did early releases of format 3, so one step
     serves them all. A checksum that an older folder lacks becomes None, and is not checked.
+    `tokenizer` is the contents of the tokenizer's file.
     """
     version = config["format_version"]
     if version > FORMAT_VERSION:
@@ -37,7 +57,8 @@ def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
     config = added | config | {"format_version": FORMAT_VERSION, "model": _MODEL | config["model"]}
     options = _MODEL | {"precision": "fp32", "average": 1}
     if config["task"] == "translate":
-        config["text"] = _DECODING | _TEXT | config["text"]
+        learned = {"placeholders": _knows_placeholders(config, tokenizer)}
+        config["text"] = _DECODING | _TEXT | learned | config["text"]
         options |= _DECODING | _TEXT | _TRANSLATION_DATA
     if "training" in config:
         config["training"] = {"processes": 1, "loss": None, "parent": None} | config["training"]

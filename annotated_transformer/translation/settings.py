@@ -35,6 +35,7 @@ class TextSettings(Validated):
     plain_typography: bool = False
     split_sentences: bool = False
     protect: bool = False
+    placeholders: bool = False  # whether the model was trained to copy X1, X2 and so on
 
     def _longest(self, source: int) -> int:
         """The most tokens to generate for a source of this length."""
