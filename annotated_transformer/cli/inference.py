@@ -11,6 +11,7 @@ import json
 import secrets
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -34,7 +35,7 @@ from annotated_transformer.cli.options import (
     function_named,
 )
 from ..data.tables import column_indices
-from ..data.text import line_blocks, normalize, open_bytes, read_lines
+from ..data.text import line_blocks, normalize, open_bytes
 from ..errors import MESSAGES, InputError, notify
 from ..files import write_atomically
 from ..plots import save_figure
@@ -69,14 +70,19 @@ def _load_model(
 
 
 def _input_blocks(file: Path | None) -> Iterator[list[str]]:
-    """The lines of a file or of standard input, as they arrive, so a command can sit in a pipe."""
-    if file is not None and str(file) != "-":
-        with open_bytes(file) as stream:
-            yield from line_blocks(stream, file)
-    elif sys.stdin is None:
+    """The lines of a file or of standard input, as they arrive, so a command can sit in a pipe.
+
+    LF, CRLF and CR each end a line, in any mixture, as they do in an editor.
+    """
+    path = None if str(file) == "-" else file
+    if path is None and sys.stdin is None:
         raise InputError("Standard input is closed.")
-    else:
-        yield from line_blocks(cast(Any, sys.stdin.buffer), "standard input")
+    with open_bytes(path) if path else nullcontext(cast(Any, sys.stdin.buffer)) as stream:
+        for block in line_blocks(stream, path or "standard input"):
+            lines = "\r".join(block).split("\r")
+            if 1 < len(block) < len(lines):  # `wc` and `paste` will count them differently
+                notify("Some lines end in CR and others in LF. Each counts as a line.")
+            yield lines
 
 # %% ../../nbs/appendix/cli/inference.ipynb #57da9655
 def _print_scored(
@@ -103,6 +109,9 @@ def translate_command(
     score: Annotated[Path | None, Option(help="Score this file's translations instead.")] = None,
     as_json: Json = False,
     length_margin: Margin = None,
+    check_input: Annotated[
+        bool, Option(help="Refuse subtitles, and copy lines that are in the target language.")
+    ] = True,
 ) -> None:
     """Write one line for each line read, or with --n-best its best translations."""
     if score and n_best:
@@ -110,12 +119,13 @@ def translate_command(
     translator = _load_model(model, build, device, "translate", length_margin=length_margin)
     options: dict[str, Any] = {"length_penalty": length_penalty, "split_sentences": split_sentences}
     if score:  # read everything first, to be sure that the two files are in step
-        sources, targets = list(chain.from_iterable(_input_blocks(file))), read_lines(score)
+        sources, targets = (list(chain(*_input_blocks(path))) for path in (file, score))
         longer = max(sources, targets, key=len)
         while len(sources) != len(targets) and not longer[-1].strip():
             longer.pop()  # an editor's blank lines at the end
         scored = translator.score(sources, targets, **options)
         return _print_scored(1, sources, [[translation] for translation in scored], as_json)
+    options["check_input"] = check_input
     first = 1  # the number of the block's first line
     options["on_warning"] = lambda index, message: notify(f"Line {first + index} {message}")
     for block in _input_blocks(file):

@@ -79,6 +79,36 @@ def test_translate_writes_a_line_for_each_line(command, tmp_path, encoding):
     assert command("translate", "--model", TOY, stdin=data)[1] == out
 
 
+@pytest.mark.parametrize("ends", ["CR CR CR", "CR CR LF", "CR CR CRLF", "LF CR CRLF", "CR LF CR"])
+def test_any_line_ending_ends_a_line(command, tmp_path, ends):
+    endings = {"CR": "\r", "LF": "\n", "CRLF": "\r\n"}
+    data = "".join(SENTENCE + endings[end] for end in ends.split()).encode()
+    (tmp_path / "in.txt").write_bytes(data)
+    (tmp_path / "out.txt").write_bytes(data.replace(SENTENCE.encode(), TRANSLATION.encode()))
+    assert command("translate", "in.txt", "--model", TOY)[1] == (TRANSLATION + "\n") * 3
+    assert command("translate", "--model", TOY, stdin=data)[1] == (TRANSLATION + "\n") * 3
+    scored = command("translate", "in.txt", "--model", TOY, "--score", "out.txt")[1]
+    assert scored.count(TRANSLATION) == scored.count("\n") == 3
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_translate_refuses_subtitles_whatever_their_name(command, tmp_path, ending):
+    data = ending.join(["1", "00:00:01,200 --> 00:00:03,900", "Den Hund ruft", "die Katze an."])
+    (tmp_path / "film.txt").write_bytes(data.encode("utf-8-sig"))
+    for arguments in ["film.txt"], []:
+        status, out, errors = command("translate", *arguments, stdin=data.encode("utf-16"))
+        assert (status, out) == (1, "") and "subtitles" in errors
+
+
+def test_translate_names_the_line_that_it_left_unchanged(command):
+    english = "I couldn't find my keys this morning."
+    data = f"Guten Morgen.\n{english}\n".encode()
+    status, out, errors = command("translate", stdin=data)
+    assert (status, out.split("\n")[1]) == (0, english)
+    assert errors.startswith("Line 2 ") and "unchanged" in errors
+    assert "unchanged" not in command("translate", "--no-check-input", stdin=data)[2]
+
+
 def test_translate_answers_before_its_input_ends():
     with subprocess.Popen(
         [*COMMAND, "translate", "--model", TOY],
