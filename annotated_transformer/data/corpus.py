@@ -95,22 +95,30 @@ def _read_mapping(source: Mapping[Any, Any], src: str, tgt: str) -> dict[str, Pa
     return splits
 
 # %% ../../nbs/appendix/data/corpus.ipynb #89168025
-def _read_source(source: Source, columns: Pair, languages: Pair) -> dict[str, Pairs]:
-    """The splits of any source, as they are stored.
+def _is_users_folder(path: Path) -> bool:
+    """Whether a folder may hold the user's data. A run's folder, even a new one, does not."""
+    return any(path.glob("[!.]*")) and not (path / "config.json").exists()
+
+
+def _read_source(source: Source, columns: Pair, languages: Pair, needed: str) -> dict[str, Pairs]:
+    """The splits of any source, as they are stored. It was given for the `needed` one.
+
+    The user's folder comes before a download of the same name. The demo and the book rely on the
+    name `synthetic`, so a folder may not silently stand in for that one.
 
     Numbers can only name the columns of a table. So that one command can combine such a table
     with other sources, those are read by the `languages`.
     """
-    is_name = isinstance(source, str) and source in (*NAMED_CORPORA, "synthetic")
-    if is_name and not (source == "tatoeba" and Path("tatoeba").exists()):
-        if Path(str(source)).is_dir():
-            notify(f"Using the built-in {source}. For the folder of that name, write ./{source}.")
-        return _read_named(str(source), *(languages if column_indices(*columns) else columns))
+    if isinstance(source, str) and source in (*NAMED_CORPORA, "synthetic"):
+        if not _is_users_folder(Path(source)):
+            return _read_named(source, *(languages if column_indices(*columns) else columns))
+        if source == "synthetic":
+            raise InputError("synthetic is also a folder here. Write ./synthetic, or rename it.")
     if isinstance(source, str | os.PathLike):
         if column_indices(*columns) and languages != columns:
             with suppress(InputError):
-                return read_splits(Path(source).expanduser(), *languages)
-        return read_splits(Path(source).expanduser(), *columns)
+                return read_splits(Path(source).expanduser(), *languages, needed)
+        return read_splits(Path(source).expanduser(), *columns, needed)
     if isinstance(source, Corpus):
         return {split: collect(getattr(source, split)) for split in SPLITS}
     if isinstance(source, Mapping):
@@ -148,14 +156,14 @@ def load_corpus(
     for first, second in columns, (src, tgt):
         if first.casefold() == second.casefold():
             raise InputError(f"--src and --tgt are both {first!r}. Give two different names.")
-    stored = _read_source(source, columns, (src, tgt))
+    stored = _read_source(source, columns, (src, tgt), "train")
     if column_indices(src, tgt):
         notify("Scoring and sentence splitting use general rules. Give --src-lang and --tgt-lang.")
     splits, dropped = {}, {}
     for split, given in {"train": None, "valid": valid, "test": test}.items():
         pairs = stored.get(split, [])
         if given is not None:
-            pairs = _pick_split(_read_source(given, columns, (src, tgt)), split)
+            pairs = _pick_split(_read_source(given, columns, (src, tgt), split), split)
         splits[split] = collect(clean_pairs(drain(pairs)))
         dropped[split] = len(pairs) - len(splits[split])
         if given is not None and not splits[split]:

@@ -44,7 +44,7 @@ def _read_parallel(src_path: Path, tgt_path: Path) -> Pairs:
     if ends[src_path] != ends[tgt_path]:
         raise InputError(
             f"{src_path} has {ends[src_path]} lines, but {tgt_path} has {ends[tgt_path]}. "
-            "Each line must translate the same line of the other file: find where they part."
+            "Blank lines at the end don't count. Find the first line where they don't match."
         )
     del pairs[ends[src_path] :]
     return pairs
@@ -266,8 +266,12 @@ def _read_release(sets: dict[Files, str], src: str, tgt: str, used: set[Files]) 
     return splits
 
 # %% ../../nbs/appendix/data/sources.ipynb #6a46d535
-def _read_folder(folder: Path, src: str, tgt: str, shown_as: Path) -> dict[str, Pairs]:
-    """The splits that a folder's files are named after, or its only set of pairs as training."""
+def _read_folder(folder: Path, src: str, tgt: str, needed: str, shown_as: Path) -> dict[str, Pairs]:
+    """The splits that a folder's files are named after, or its only set of pairs as training.
+
+    A file without a partner, such as a model's output or a shared task's test set, is left out.
+    It is an error only if the `needed` split has nothing else.
+    """
     levels, sets = [folder], _find_sets(folder, src, tgt)
     # An archive usually wraps its files in one folder, so go down until a split is named.
     while not any(split_of(name) or name.startswith("IWSLT") for name in sets.values()):
@@ -281,8 +285,8 @@ def _read_folder(folder: Path, src: str, tgt: str, shown_as: Path) -> dict[str, 
     for split in SPLITS:
         if not splits[split]:  # a release's own files win
             named = {files: name for files, name in sets.items() if split_of(name) == split}
-            # A file without a partner, beside a complete set, may be someone's model output.
-            named = {files: name for files, name in named.items() if all(files)} or named
+            if split != needed or any(map(all, named)):
+                named = {files: name for files, name in named.items() if all(files)}
             splits[split] = _read_split(named, split, src, tgt)
             used.update(named)
     if not used:
@@ -296,17 +300,17 @@ def _read_folder(folder: Path, src: str, tgt: str, shown_as: Path) -> dict[str, 
         splits = {"train": _read_pairs(next(filter(None, chain(*used))), src, tgt)}
     unused = set(chain(*map(_entries, levels))).difference(levels, *used)
     if left_out := ", ".join(sorted(str(path.relative_to(folder)) for path in unused)):
-        notify(f"Left out of {shown_as}: {left_out}. To use one, pass it as a file.")
+        notify(f"Left out of {shown_as}: {left_out}. To use one, pass it, with both its sides.")
     return splits
 
 # %% ../../nbs/appendix/data/sources.ipynb #510d24ee
-def read_splits(path: Path, src: str, tgt: str) -> dict[str, Pairs]:
+def read_splits(path: Path, src: str, tgt: str, needed: str = "train") -> dict[str, Pairs]:
     """The splits in a folder or an archive. A single table or pair of files is all training."""
     if (path / "dataset_dict.json").is_file() or any(path.glob("data-*-of-*.arrow")):
         raise InputError(f"{path} is from save_to_disk. Pass datasets.load_from_disk(...) instead.")
     if path.is_dir():
-        return _read_folder(path, src, tgt, shown_as=path)
+        return _read_folder(path, src, tgt, needed, shown_as=path)
     if path.is_file() and path.name.lower().endswith(ARCHIVE_SUFFIXES):
         with unpacked(path) as folder:
-            return _read_folder(folder, src, tgt, shown_as=path)
+            return _read_folder(folder, src, tgt, needed, shown_as=path)
     return {"train": _read_pairs(path, src, tgt)}

@@ -13,7 +13,7 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import dropwhile, islice, product
+from itertools import dropwhile, islice, product, tee
 from pathlib import Path
 from typing import Any
 
@@ -135,18 +135,20 @@ def _reader(lines: Iterable[str], separator: str, **dialect: Any) -> Any:
 def _separator_without_header(top: list[str]) -> str:
     """The separator of these first lines, or "" if it is not certain.
 
-    A tab wins, since sentences have none. Any other separator must be the only one that gives
-    all rows below a title the same number of cells.
+    A tab wins, since sentences have none. Any other separator must split most of the rows. If
+    several do, we prefer one that has no space after it, as punctuation would, and then the one
+    that splits more rows. Equal row lengths prove nothing: commas give those by chance.
     """
-    lines, even = [line for line in top if line.strip()], []
+    lines, scores = [line for line in top if line.strip()], {}
     if 2 * sum("\t" in line for line in lines) >= max(len(lines), 1):
         return "\t"
     for separator in ",;|":
-        widths = [len(cells) for cells in _reader(lines, separator)]
-        below_title = list(dropwhile(lambda width: width == 1, widths))
-        if len(set(below_title)) == 1 and 2 * len(below_title) > len(widths):
-            even.append(separator)
-    return even[0] if len(even) == 1 else ""
+        is_split = [len(cells) > 1 for cells in _reader(lines, separator)]
+        if 2 * sum(is_split) > len(is_split):
+            unspaced = sum(bool(re.search(rf"[{separator}]\S", line)) for line in lines)
+            scores[separator] = (2 * unspaced > len(is_split), sum(is_split))
+    best = [separator for separator, score in scores.items() if score == max(scores.values())]
+    return best[0] if len(best) == 1 else ""
 
 
 def _layout(path: Path, src: str, tgt: str) -> tuple[str, list[str], int]:
@@ -183,11 +185,14 @@ _ESCAPED_QUOTE = re.compile(r'(^|\t)"[^\t]*""[^\t]*"(\t|$)')
 
 
 def _tsv_uses_quoting(path: Path, start: int) -> bool:
-    """Whether the whole file follows CSV's rules for quotes.
+    """Whether the quotes in a TSV file enclose cells, or are part of the texts.
 
-    Spreadsheets quote the cells of a TSV file. Corpus tools do not, and there a sentence may
-    well begin with a quotation mark.
+    Spreadsheets quote the cells. Corpus tools do not, and there a sentence may well begin with a
+    quotation mark. So we assume quoting if the header is quoted, or the whole file follows CSV's
+    rules, or at least as many lines double their quotes as break the rules.
     """
+    if start and re.match(r'"[^\t]*"\t', next(_lines(path, start - 1))):
+        return True
     row = ""
     for line in _lines(path, start):
         row += line
@@ -197,29 +202,56 @@ def _tsv_uses_quoting(path: Path, start: int) -> bool:
                 break
             row = ""
     # Now `row` is the one that breaks the rules, if any does.
-    if row and any(_ESCAPED_QUOTE.search(line) for line in _lines(path, start) if '""' in line):
-        notify(f"{path}: {row!r:.80} breaks CSV's rules, so all quotes are read as text.")
-    return not row
+    doubled = (bool(_ESCAPED_QUOTE.search(line)) for line in _lines(path, start) if '""' in line)
+    broken = (not _TSV_ROW.fullmatch(line) for line in _lines(path, start) if '"' in line)
+    return not row or sum(doubled) >= sum(broken)
+
+
+def _swallows_rows(cells: list[str], text: str, separator: str) -> bool:
+    """Whether two stray quotes have joined rows into one cell. `text` is the row as written.
+
+    Such a cell has a separator for most of its line breaks. A real text may too, but its commas
+    come before a space or a closing quote, or inside a number. Those don't count, unless the row
+    puts a space after its own separators. If both sides have line breaks, they are real.
+    """
+    multiline = [cell for cell in cells if "\n" in cell]
+    if len(multiline) != 1:
+        return False
+    pattern = f"[{separator}]"
+    if re.search(rf"{pattern}\S", text):
+        pattern += r'(?![\s"“”]|(?<=\d,)\d)'
+    return 2 * len(re.findall(pattern, multiline[0])) > len(re.findall(r"\n\s*", multiline[0]))
 
 
 def _delimited_rows(path: Path, separator: str, start: int) -> Iterator[Row]:
-    """Each row that is not empty, after the first `start` lines."""
+    """Each row that is not empty, after the first `start` lines.
+
+    Rows may leave out unused cells at their end, so a text that was split at its comma need not
+    have too many cells. It shows as a longer row with a space after a separator.
+    """
     quoted = separator != "\t" or _tsv_uses_quoting(path, start)
-    reader = _reader(_lines(path, start), separator, strict=True, quotechar='"' if quoted else None)
-    line, suspects = start + 1, []
+    lines, as_written = tee(_lines(path, start))
+    reader = _reader(lines, separator, strict=True, quotechar='"' if quoted else None)
+    line, widths = start + 1, set()
+    spaced: dict[int, int] = {}  # for each width, the first line with a space after a separator
     try:
         for cells in reader:
             last = start + reader.line_num
-            if last > line and any("\n" in cell and separator in cell for cell in cells):
-                suspects.append(f"line {line}: a quoted cell runs on to line {last}")
+            text = "".join(islice(as_written, last - line + 1))
+            if last > line and _swallows_rows(cells, text, separator):
+                raise csv.Error(f"a cell runs on to line {last}, over lines that look like rows")
             if "".join(cells).strip():
+                widths.add(len(cells))
+                if text.count(f"{separator} ") > "\n".join(cells).count(f"{separator} "):
+                    spaced.setdefault(len(cells), line)
                 yield line, cells
             line = last + 1
     except csv.Error as error:
-        advice = 'Put the whole cell in quotes, and write each quote inside it twice ("").'
+        advice = 'Put the whole cell in quotes, on one line, and double each quote inside it ("").'
         raise InputError(f"{path}, line {line}: broken quoting ({error}). {advice}") from error
-    if suspects:
-        notify(f"{path}, {suspects[0]}. If those are separate rows, a stray quote joined them.")
+    if separator in ",;" and spaced and max(spaced) > min(widths):
+        problem = f"line {spaced[max(spaced)]} has {max(spaced)} cells, and some have {min(widths)}"
+        raise InputError(f"{path}, {problem}. Quote texts with {separator!r}, or fill every row.")
 
 # %% ../../nbs/appendix/data/tables.ipynb #delimited
 def read_delimited(path: Path, src: str, tgt: str) -> Iterator[Pair]:

@@ -65,7 +65,7 @@ class Texts(NamedTuple):
 def read_running_text(source: FilePath) -> str:
     """The text of a file, or the plays if it is "shakespeare" and no file here has that name."""
     if not isinstance(source, str | os.PathLike):
-        raise InputError("A language model needs a text file's path, or Texts(train, valid).")
+        raise InputError("A language model needs the paths of text files, or Texts(train, valid).")
     if isinstance(source, str) and source in NAMED_TEXTS and not Path(source).is_file():
         source = download(source)
     text = clean(read_text(Path(source).expanduser()))
@@ -82,20 +82,24 @@ def _read_split(source: FilePath, split: str) -> str:
 
 
 def load_texts(
-    source: FilePath, *, valid: FilePath | None = None, test: FilePath | None = None
+    *sources: FilePath, valid: FilePath | None = None, test: FilePath | None = None
 ) -> Texts:
-    """Read a text file. Without `valid`, its last 5% (at most 100,000 characters) is held out.
+    """Read text files, and join them. Without `valid`, the last 5% of each is held out.
 
-    We hold out the end and not a sample, because neighboring windows share names and phrases.
+    If that is over 100,000 characters in all, each file gives the same smaller share, so the
+    validation text has the same mix as the training text. We hold out the end and not a sample,
+    because neighboring windows share names and phrases.
     """
-    if source == "synthetic":
-        valid, test = valid or source, test or source
-    text = _read_split(source, "train")
+    if sources == ("synthetic",):
+        valid, test = valid or "synthetic", test or "synthetic"
+    texts = [_read_split(source, "train") for source in sources]
     test_text = "" if test is None else _read_split(test, "test")
     if valid is not None:
-        return Texts(text, _read_split(valid, "valid"), test_text)
-    cut = len(text) - min(len(text) // 20, 100_000)
-    return Texts(text[:cut], text[cut:], test_text)
+        return Texts("\n".join(texts), _read_split(valid, "valid"), test_text)
+    total = sum(map(len, texts))
+    cuts = [(text, len(text) - len(text) * min(total // 20, 100_000) // total) for text in texts]
+    train = "\n".join(text[:cut] for text, cut in cuts)
+    return Texts(train, "\n".join(text[cut:] for text, cut in cuts if cut < len(text)), test_text)
 
 
 def mention_json(text: str) -> None:

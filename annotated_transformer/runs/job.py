@@ -131,14 +131,15 @@ def behavior(architecture: Architecture, build: Build | None) -> list[float]:
 # %% ../../nbs/appendix/runs/job.ipynb #752d0cd3
 def as_texts(source: Any, weights: Sequence[float] | None) -> Texts:
     """Read whatever `train` was given for a language model."""
-    if weights is not None or isinstance(source, list):
-        raise InputError("A language model learns one text, without weights. Join the files.")
-    if isinstance(source, DataFiles):
-        *others, last = source.sources
-        if others:
-            notify(f"A language model learns one text: using the last --data, {last}.")
-        source = load_texts(last, valid=source.keywords["valid"], test=source.keywords["test"])
-    texts = Texts(*map(clean, source)) if isinstance(source, Texts) else load_texts(source)
+    if weights is not None:
+        raise InputError("A language model learns its files as one text. Leave the weights out.")
+    if isinstance(source, Texts):
+        texts = Texts(*map(clean, source))
+    elif isinstance(source, DataFiles):
+        valid, test = source.keywords["valid"], source.keywords["test"]
+        texts = load_texts(*source.sources, valid=valid, test=test)
+    else:
+        texts = load_texts(*source) if isinstance(source, list | tuple) else load_texts(source)
     if not (texts.train.strip() and texts.valid):
         raise InputError("The text is too short to hold out validation text. Add more, or --valid.")
     return texts

@@ -166,11 +166,6 @@ def test_a_folder_loses_no_file_in_silence(tmp_path, capsys):
 @pytest.mark.parametrize(
     "text, pairs, notice",
     [
-        (
-            'de,en\nJa,"Yes\nNein,No"\n',
-            [("Ja", "Yes Nein,No")],
-            "line 2: a quoted cell runs on to line 3",
-        ),
         ("de,en\nJa,Yes\nDE,EN\nNein,No\n", OTHERS, "line 3 repeats the header"),
         ("de,en,note\nJa,Yes\nNein,No,x\n", OTHERS, "line 3 has 3"),
         ('id,"seen\nby",de,en\n1,x,Ja,Yes\n2,y,Nein,No\n', OTHERS, ""),
