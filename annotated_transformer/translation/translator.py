@@ -239,8 +239,9 @@ class Translator(Saveable):
             choices.append(_alternatives(line, beams, n_best or 1))
             if kept[index]:
                 choices[index] = [(" ".join(texts[index].splitlines()), [])]
-                languages = f"{self.text.tgt!r} than {self.text.src!r}"
-                on_warning(index, f"looks more like the language {languages}, and is unchanged.")
+                on_warning(
+                    index, "is more like the target language than the source: left unchanged."
+                )
             for message in line.warnings([best.tokens for best, *_ in beams]):
                 on_warning(index, message)
         if n_best is None:
