@@ -15,8 +15,10 @@ import pickle
 import re
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from symtable import Symbol, SymbolTable, symtable
 from typing import Any
 
 import torch
@@ -27,8 +29,8 @@ from annotated_transformer.course.labs import (
     BLANKS,
     DEFINITIONS,
     Submission,
-    defines,
     list_steps,
+    parse_cell,
     read_code_cells,
 )
 from .running import Case, Outcome, outcomes_match
@@ -158,29 +160,63 @@ _STEPS_FILE = r"""(?<=\buse_steps\()\s*["'](.+?)["']"""  # the argument of use_s
 
 
 def make_blank(solved: Path) -> bytes:
-    """Return the notebook without its answers, its outputs, and its cells tagged `solved`."""
+    """Return the notebook without its answers, its outputs, and its cells tagged `solved`.
+
+    Editors put names, accounts and paths into the metadata, so we keep only whether a cell is
+    folded. Colab's badge is left out too, since it links to the solved notebook.
+    """
     steps, lab = list_steps(read_code_cells(solved)), json.loads(solved.read_bytes())
-    metadata, cells = lab["metadata"], lab["cells"]
-    lab["metadata"] = {key: metadata[key] for key in ("kernelspec", "nbdev") if key in metadata}
-    lab["cells"] = [cell for cell in cells if "solved" not in cell["metadata"].get("tags", [])]
-    for cell in lab["cells"]:
-        if cell["cell_type"] != "code":
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    cells, lab["cells"], lab["metadata"] = lab["cells"], [], {"kernelspec": kernel}
+    for cell in cells:
+        metadata, cell["metadata"] = cell.get("metadata", {}), {}
+        if "solved" in metadata.get("tags", []) or metadata.get("id") == "view-in-github":
             continue
-        code, cell["execution_count"] = "".join(cell["source"]), None
-        if "#| echo: false" not in code:  # a hidden cell's figure doesn't depend on the answers
-            code, cell["outputs"] = re.sub(r"(?m)^#\| fig-alt.*\n", "", code), []
-        stub = stub_answers(code, steps)
-        if stub != code:
-            cell["metadata"] = {"tags": ["answer"]}
-        stub = re.sub(_STEPS_FILE, lambda _: json.dumps(f"{solved.stem}.checks"), stub)
-        cell["source"] = stub.splitlines(keepends=True)
+        lab["cells"].append(cell)
+        if metadata.get("jupyter", {}).get("source_hidden"):
+            cell["metadata"] = {"jupyter": {"source_hidden": True}}
+        if cell["cell_type"] == "code":
+            code = re.sub(r"(?m)^#\| fig-alt.*\n", "", "".join(cell["source"]))
+            stub = stub_answers(code, steps)
+            if stub != code:
+                cell["metadata"] = {"tags": ["answer"]}
+            stub = re.sub(_STEPS_FILE, lambda _: json.dumps(f"{solved.stem}.checks"), stub)
+            cell.update(source=stub.splitlines(keepends=True), outputs=[], execution_count=None)
     return (json.dumps(lab, indent=1, sort_keys=True, ensure_ascii=False) + "\n").encode()
 
 # %% ../../nbs/appendix/course/handouts.ipynb #61b27e7e
+def _list_globals(scope: SymbolTable) -> set[str]:
+    """The global names that a piece of code uses, also inside its functions and classes."""
+    names = {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global()}
+    return names.union(*map(_list_globals, scope.get_children()))
+
+
+def _list_definitions(cells: Sequence[str]) -> Iterator[tuple[str, set[str]]]:
+    """Yield each function, class and variable that the cells define, with the names it uses."""
+    for cell in cells:
+        with suppress(SyntaxError):
+            for node in parse_cell(cell, "<cell>"):
+                scope = symtable(ast.unparse(node), "<cell>", "exec")
+                assigned = filter(Symbol.is_assigned, scope.get_symbols())
+                yield from ((symbol.get_name(), _list_globals(scope)) for symbol in assigned)
+
+
 def _verify_answers(solved: Path, steps: Mapping[str, Step]) -> None:
-    """Make sure that each answer passes its check, and that the blank copy has only its stub."""
+    """Make sure that each answer passes its check, and that the blank copy has only its stub.
+
+    Whatever the hidden code uses must be hidden too, unless the handout offers it by name. That
+    another cell uses it is not enough, since that may be the teacher's test of a helper.
+    """
     cells = read_code_cells(solved)
-    blank = "\n".join("".join(cell["source"]) for cell in json.loads(make_blank(solved))["cells"])
+    blank_cells = ["".join(cell["source"]) for cell in json.loads(make_blank(solved))["cells"]]
+    blank = "\n".join(blank_cells)
+    shown = {name for name, _ in _list_definitions(blank_cells) if name not in steps}
+    used = {x for name, uses in _list_definitions(cells) if name not in shown for x in uses}
+    if helpers := sorted((used & shown) - set(re.findall(r"`(\w+)", blank))):
+        raise InputError(
+            f"The handout would give away {', '.join(helpers)}, which your solution uses. Move it "
+            "into the answer or a cell tagged `solved`, or offer it in `backticks` in the text."
+        )
     submission = Submission({name: [step] for name, step in steps.items()}, {"__name__": "lab"})
     for cell in cells:
         submission.run(cell, DEFINITIONS)
@@ -191,11 +227,6 @@ def _verify_answers(solved: Path, steps: Mapping[str, Step]) -> None:
                 f"In {solved}, `def {name}` must stand at the start of a line, in a cell without "
                 "the tag `solved`."
             )
-        answer = "\n".join(cell for cell in cells if defines(cell, name))
-        for helper in sorted(set(re.findall(r"(\w+)\(", answer)) - set(steps)):
-            if re.search(rf"(?m)^def +{helper}\b", blank):
-                hint = "To leave it out, tag its cell `solved`."
-                notify(f"Your {name} uses {helper}, which stays in the handout. {hint}")
         report = submission.check(name)
         if not report.passed:
             raise InputError(f"In {solved}, {name} does not pass its check. {report.verdict}")

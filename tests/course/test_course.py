@@ -59,7 +59,7 @@ def test_a_blank_copy_has_shapes_and_hints_and_no_answer(lab):
                 and "jupyter" not in cell.metadata
             )
             assert cells[place + 2].source.startswith('<details class="hint"><summary>Hint 1')
-        assert not cell.get("outputs") or "architecture_map" in cell.source
+        assert not cell.get("outputs")
         assert "solved copy" not in cell.source and "→](" not in cell.source
         if "<details" in cell.source:  # a double click shows all of a cell
             assert cell.source.startswith("<details") and cell.source.count("<details") == 1

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import shutil
 import signal
@@ -10,18 +11,27 @@ import sys
 import time
 import zlib
 from collections import Counter
+from pathlib import Path
 
 import nbformat
 import psutil
 import pytest
 from book import BOOK, read
 from helpers import COMMAND, ROOT
-from nbformat.v4 import new_code_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from test_course import LABS, submission
 
 from annotated_transformer import InputError
 from annotated_transformer.cli.commands import _run
-from annotated_transformer.course import Grade, check, grade, my_parts, use_steps, write_labs
+from annotated_transformer.course import (
+    Grade,
+    check,
+    grade,
+    grading,
+    my_parts,
+    use_steps,
+    write_labs,
+)
 from annotated_transformer.course.checking import STEPS
 from annotated_transformer.course.grading import Marked
 from annotated_transformer.course.handouts import stub_answers
@@ -97,23 +107,74 @@ def test_a_teachers_mistake_is_named(teacher, tmp_path, old, new, words):
     assert status == 1 and words in message and not (tmp_path / "out").exists()
 
 
-def test_an_answer_cannot_slip_into_the_handout(teacher, capsys):
+def test_an_answer_cannot_slip_into_the_handout(teacher):
     notebook(
         teacher, START, ANSWER, "if True:\n    def gated(x, f): return f(x * x.sigmoid())", CHECK
     )
     with pytest.raises(InputError, match="start of a line"):
         write_labs("out", solved=teacher)
-    notebook(
-        teacher,
-        START,
-        "def gate(x): return x * x.sigmoid()",
-        "def gated(x, f): return f(gate(x))",
-        CHECK,
-    )
     with pytest.raises(InputError, match="your solved notebook"):
         write_labs(".", solved=teacher)
-    write_labs("out", solved=teacher)
-    assert "uses gate, which stays" in capsys.readouterr().err
+
+
+GATE = "def gate(x): return x * x.sigmoid()"
+USES_GATE = "def gated(x, f): return f(gate(x))"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [GATE, USES_GATE],
+        [f"%%time\n{USES_GATE}\n{GATE}"],
+        [GATE, USES_GATE, "import torch\ngate(torch.ones(2))  # try the gate"],
+        ["gate = lambda x: x * x.sigmoid()", USES_GATE],
+        [f"if True:\n    {GATE}", USES_GATE],
+        ["gate: float = 1.0", "def gated(x, f): return f(x * (gate * x).sigmoid())"],
+        [
+            "class gate:\n    def of(x): return x * x.sigmoid()",
+            "def gated(x, f): return f(gate.of(x))",
+        ],
+        [GATE, "def gated(x, f): return f(*[g(x) for g in map(lambda _: gate, [0])])"],
+    ],
+)
+def test_no_handout_holds_a_helper_of_the_solution(teacher, tmp_path, cells):
+    notebook(teacher, START, *cells, CHECK)
+    with pytest.raises(InputError, match="give away gate,"):
+        write_labs("out", solved=teacher)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_helper_is_hidden_by_a_tag_or_offered_by_name(teacher):
+    outer = "def outer(x): return gate(x)"
+    answer = "def gated(x, f): return f(outer(x))"
+    lab = read(notebook(teacher, START, GATE, outer, "x = 'not the argument'", answer, CHECK))
+    lab.cells[2].metadata.tags = ["solved"]
+    nbformat.write(lab, teacher)
+    with pytest.raises(InputError, match="give away gate,"):
+        write_labs("out", solved=teacher)
+    lab.cells.append(new_markdown_cell("You may call `gate(x)`."))
+    nbformat.write(lab, teacher)
+    text = write_labs("out", solved=teacher)[0].read_text()
+    assert GATE in text and "outer" not in text
+
+
+def test_a_handout_holds_nothing_about_the_teacher(teacher):
+    lab = read(teacher)
+    lab.metadata = {
+        "colab": {"authorship_tag": "Rivera"},
+        "kernelspec": {"name": "rivera", "display_name": "Rivera's environment"},
+    }
+    lab.cells[0].source = f"#| echo: false\n{START}"
+    lab.cells[0].outputs = [nbformat.v4.new_output("stream", text="/home/rivera")]
+    lab.cells.append(new_markdown_cell("The task."))
+    for cell in lab.cells:
+        cell.metadata = {"executionInfo": {"user": {"displayName": "Rivera"}}, "tags": ["rivera"]}
+    badge = "[Open in Colab](https://example.org/rivera/solved.ipynb)"
+    lab.cells.append(new_markdown_cell(badge, metadata={"id": "view-in-github"}))
+    nbformat.write(nbformat.from_dict(lab), teacher)
+    blank, _ = write_labs("out", solved=teacher)
+    nbformat.validate(read(blank))
+    assert "rivera" not in blank.read_text().lower() and len(read(blank).cells) == 4
 
 
 def test_a_call_into_pythons_own_library_is_named():
@@ -197,7 +258,9 @@ def test_a_class_in_a_zip_is_graded_on_new_inputs(teacher, tmp_path):
             tmp_path / "in" / f"{student}_assignsubmission_file" / "a.ipynb", START, answer, CHECK
         )
     shutil.make_archive("class", "zip", "in")
-    arguments = "grade class.zip --steps gates.py --out all.csv --students marks.csv"
+    arguments = (
+        "grade class.zip --steps gates.py --out all.csv --students marks.csv --layout moodle"
+    )
     assert _run(arguments.split()) == (0, "")
     rows, marks = (
         list(csv.reader(io.StringIO((tmp_path / x).read_text("utf-8-sig"))))
@@ -206,54 +269,160 @@ def test_a_class_in_a_zip_is_graded_on_new_inputs(teacher, tmp_path):
     assert "fails on new inputs" in rows[1][-1] and rows[2][-1] == marks[2][-1]
     assert marks == [
         ["student", "id", "gates", "total", "out_of", "note"],
-        ["'=Bo", "12", "0", "0", "1", ""],
-        ["Cy", "13", "1", "1", "1", "gated calls torch.nn.functional.silu."],
-        ["Zoë Li", "11", "1", "1", "1", ""],
+        ["'=Bo", "", "0", "0", "1", ""],
+        ["Cy", "", "1", "1", "1", "gated calls torch.nn.functional.silu."],
+        ["Zoë Li", "", "1", "1", "1", ""],
+    ]
+
+
+def marks_of(files):
+    """What the grader finds, from each file's lab and mark."""
+    return {path: Marked(Grade(path, lab, passed, 4)) for path, (lab, passed) in files.items()}
+
+
+@pytest.mark.parametrize(
+    "layout, pattern",
+    [
+        ("", "{name}/{lab}.ipynb"),
+        ("", "{name}.zip/work/{lab}.ipynb"),
+        ("", "{name}.tar.gz/{lab}.ipynb"),
+        ("*/all/{student}/", "Week {n}/all/{name}/work/{lab}.ipynb"),
+        ("*/{student}", "{lab}/{name}.IPYNB"),
+        ("class (1)/{student}_*", "class (1)/{name}_{lab}.ipynb"),
+        ("* - {student} {id}", "{lab} - {name} {id}.ipynb"),
+        ("moodle", "{lab}/{name}_7{n}_assignsubmission_file_/{lab}.ipynb"),
+        ("Moodle", "{name}_7{n}_assignsubmission_file_{lab}.ipynb"),
+        ("canvas", "{name}_LATE_{id}_9{n}99_{lab}-1.ipynb"),
+        ("blackboard", "Lab {n}_{name}_attempt_2026-01-0{n}-10-00-00_{lab}.ipynb"),
+        ("Lab_*_{student}_attempt_*", "Lab_{n}_{name}_attempt_2026-01-0{n}-10-00-00_{lab}.ipynb"),
+        ("brightspace", "{id}-55{n} - {name} - Jan {n}, 2026 900 AM/{lab}.ipynb"),
+    ],
+)
+def test_each_student_gets_one_row(layout, pattern):
+    work = [
+        ("a.zoë", 101, "01_attention", 4),
+        ("A.Zoe\u0308", 101, "02_masks", 3),
+        ("bo", 102, "02_masks", 1),
+    ]
+    found = marks_of(
+        {
+            pattern.format(name=name, id=id, lab=lab, n=n): (lab, passed)
+            for n, (name, id, lab, passed) in enumerate(work)
+        }
+    )
+    if layout:
+        found["index.html"] = Marked(Grade("index.html"))
+    _, zoe, bo = by_student(found, layout)
+    assert [zoe[0], *zoe[2:]] == ["a.zoë", 4, 3, 7, 8, ""]
+    assert [bo[0], *bo[2:]] == ["bo", 0, 1, 1, 8, "01_attention is missing."]
+    assert [row[0] for row in by_student(found | {next(iter(found)): None}, layout)[1:]] == ["bo"]
+
+
+def test_different_people_stay_apart():
+    name = "Lab1_{}_attempt_2026-01-01-10-00-00_work.ipynb".format
+    found = marks_of({name("j_smith"): ("lab", 1), name("a_smith"): ("lab", 4)})
+    _, first, second = by_student(found, "Lab*_{student}_attempt_*_*")
+    assert (first[:3], second[:3]) == (["a_smith", "", 4], ["j_smith", "", 1])
+    for layout, words in ("", "named by a learning platform"), ("blackboard", "title end"):
+        with pytest.raises(InputError, match=words):
+            by_student(found, layout)
+    found = marks_of({"li_101_900_a.ipynb": ("lab", 1), "li_102_901_a.ipynb": ("lab", 4)})
+    assert [row[:3] for row in by_student(found, "canvas")[1:]] == [
+        ["li", "101", 1],
+        ["li", "102", 4],
     ]
 
 
 @pytest.mark.parametrize(
-    "pattern",
+    "layout, first, second",
     [
-        "{name}/{lab}.ipynb",
-        "Week 3/all/{name}/work/{lab}.ipynb",
-        "{name}.zip/{lab}.ipynb",
-        "class/{name}_{lab}.ipynb",
-        "{lab} - {name}.ipynb",
-        "{name}_{id}_assignsubmission_file_/{lab}.ipynb",
-        "{name}_{id}_assignsubmission_file_{lab}.ipynb",
-        "{name}_LATE_{id}_9{n}99_{lab}-1.ipynb",
-        "Lab_work_{name}_attempt_2026-01-0{n}-10-00-00_{lab}.ipynb",
-        "{id}-555 - {name} - Jan {n}, 2026 900 AM/{lab}.ipynb",
+        ("", "sectionA/ada.ipynb", "sectionA/bo.ipynb"),
+        ("", "ada.ipynb", "ada.zip/again.ipynb"),
+        ("moodle", "Li_1_assignsubmission_file/a.ipynb", "Li_2_assignsubmission_file/a.ipynb"),
     ],
 )
-def test_each_student_gets_one_row(pattern):
-    work = [
-        ("ada", 101, "01_attention", 4),
-        ("ada", 101, "02_masks", 3),
-        ("bo", 102, "02_masks", 1),
-    ]
-    found = {"index.html": Marked(Grade("index.html"))}
-    for n, (name, id, lab, passed) in enumerate(work):
-        found[path] = Marked(
-            Grade(path := pattern.format(name=name, id=id, lab=lab, n=n), lab, passed, 4)
-        )
-    _, ada, bo = by_student(found)
-    assert [ada[0], *ada[2:]] == ["ada", 4, 3, 7, 8, ""]
-    assert [bo[0], *bo[2:]] == ["bo", 0, 1, 1, 8, "01_attention is missing."]
-    assert [
-        row[0] for row in by_student(found | {min(p for p in found if "ada" in p): None})[1:]
-    ] == ["bo"]
+def test_the_teacher_chooses_between_two_notebooks(layout, first, second):
+    _, row = by_student(marks_of({first: ("lab", 1), second: ("lab", 3)}), layout)
+    assert row[2:] == [None, None, 4, f"lab is 1 ({first}) or 3 ({second})."]
 
 
-def test_namesakes_stay_apart_and_the_best_try_counts():
-    files = {
-        "Li_1_assignsubmission_file/a": 1,
-        "Li_1_assignsubmission_file/b": 3,
-        "Li_2_assignsubmission_file/a": 2,
-    }
-    _, first, second = by_student({x: Marked(Grade(x, "lab", n, 4)) for x, n in files.items()})
-    assert first[:3] == ["Li", "1", 3] and "best of 2" in first[-1] and second[:3] == ["Li", "2", 2]
+@pytest.fixture
+def graded(tmp_path, monkeypatch):
+    """A class of two in one section, and the files graded so far. No kernel is started."""
+    monkeypatch.chdir(tmp_path)
+    for name in "ada", "bo":
+        notebook(tmp_path / "in" / "sectionA" / f"{name}.ipynb")
+    names = []
+
+    def mark(path, name, *_):
+        names.append(name)
+        return Marked(Grade(name, "lab", len(names), 4))
+
+    monkeypatch.setattr(grading, "_mark_notebook", mark)
+    return names
+
+
+@pytest.mark.parametrize(
+    "options, words",
+    [
+        ("--out gone/a.csv", "gone"),
+        ("--out in/sectionA/bo.ipynb/a.csv", "a.csv"),
+        (f"--out a.csv --students {'b' * 250}.csv", "bbb"),
+        ("--out a.csv --students a.csv", "two tables"),
+        ("--out a.csv --students b.csv --layout moodel", "not a layout"),
+        ("--out a.csv --students b.csv --layout canvas", "whose sectionA/ada.ipynb"),
+    ],
+)
+def test_a_bad_file_or_layout_is_refused_before_any_grading(graded, tmp_path, options, words):
+    status, message = _run(["grade", "in", *options.split()])
+    assert status == 1 and words in message
+    assert not graded and [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_an_open_mark_is_an_error_after_the_tables_are_written(graded, tmp_path):
+    status, message = _run(["grade", "in", "--out", "a.csv", "--students", "b.csv"])
+    assert status == 1 and "Two notebooks" in message and (tmp_path / "a.csv").exists()
+    assert '"sectionA","","","",4,"lab is 1 (' in (tmp_path / "b.csv").read_text("utf-8-sig")
+    assert _run(["grade", "in", "--students", "c.csv", "--layout", "*/{student}"]) == (0, "")
+    assert '"bo","",4,4,4,""' in (tmp_path / "c.csv").read_text("utf-8-sig")
+
+
+def test_marks_are_saved_as_they_come_and_shown_if_that_fails(
+    graded, tmp_path, monkeypatch, capsys
+):
+    mark = grading._mark_notebook
+
+    def mark_and_lose_the_folder(*arguments):
+        if graded:
+            (tmp_path / "stick").rename("unplugged")
+        return mark(*arguments)
+
+    monkeypatch.setattr(grading, "_mark_notebook", mark_and_lose_the_folder)
+    (tmp_path / "stick").mkdir()
+    assert _run(["grade", "in", "--out", "stick/a.csv"])[0] == 1
+    assert "ada.ipynb" in (tmp_path / "unplugged" / "a.csv").read_text("utf-8-sig")
+    assert (
+        '"sectionA/ada.ipynb","lab",1,4,"",""\n"sectionA/bo.ipynb","lab",2'
+        in capsys.readouterr().err
+    )
+
+
+def test_students_code_gets_neither_the_teachers_variables_nor_home(tmp_path, monkeypatch):
+    home, seen = tmp_path / "home", tmp_path / "seen.json"
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("COURSE_SETTING", "made up")
+    record = f"""
+import json, os, pathlib
+(pathlib.Path.home() / "scratch").touch()
+pathlib.Path({str(seen)!r}).write_text(json.dumps(dict(os.environ)))
+"""
+    submission(tmp_path / "in" / "a.ipynb", LABS[1], extra=record)
+    [found] = grade(tmp_path / "in")
+    variables = json.loads(seen.read_text())
+    assert (found.passed, found.note) == (4, "") and "COURSE_SETTING" not in variables
+    assert not (home / "scratch").exists() and not (home / ".ipython").exists()
+    assert not Path(variables["HOME"]).exists()
 
 
 HONEST = [
@@ -310,7 +479,7 @@ def test_a_stopped_grader_writes_what_is_done(tmp_path, number):
         grader.send_signal(number)
         table, messages = grader.communicate(timeout=60)
     assert grader.returncode == 128 + number
-    assert messages.splitlines()[1:] == ["Interrupted. The table has 1 of 2 files."]
+    assert messages.splitlines()[1:] == ["Interrupted. It graded 1 of 2 files."]
     assert [row[0] for row in csv.reader(io.StringIO(table))] == ["notebook", "ada.ipynb"]
     assert marks.read_text("utf-8-sig").splitlines()[1:] == ['"ada","",4,4,4,""']
     assert not psutil.pid_exists(int(pid.read_text()))
