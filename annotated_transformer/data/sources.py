@@ -310,7 +310,8 @@ def read_splits(path: Path, src: str, tgt: str, needed: str = "train") -> dict[s
         raise InputError(f"{path} is from save_to_disk. Pass datasets.load_from_disk(...) instead.")
     if path.is_dir():
         return _read_folder(path, src, tgt, needed, shown_as=path)
-    if path.is_file() and path.name.lower().endswith(ARCHIVE_SUFFIXES):
+    is_archive = path.is_file() and path.name.lower().endswith(ARCHIVE_SUFFIXES)
+    if is_archive and not all(_sides(path, src, tgt)):  # `tar` is also a language's code
         with unpacked(path) as folder:
             return _read_folder(folder, src, tgt, needed, shown_as=path)
     return {"train": _read_pairs(path, src, tgt)}

@@ -211,13 +211,14 @@ def _swallows_rows(cells: list[str], text: str, separator: str) -> bool:
     """Whether two stray quotes have joined rows into one cell. `text` is the row as written.
 
     Such a cell has a separator for most of its line breaks. A real text may too, but its commas
-    come before a space or a closing quote, or inside a number. Those don't count, unless the row
-    puts a space after its own separators. If both sides have line breaks, they are real.
+    end a line, come before a space or a closing quote, or are inside a number. Those don't count,
+    unless the row puts a space after its own separators, when only the first kind can be told
+    apart. If both sides have line breaks, they are real.
     """
     multiline = [cell for cell in cells if "\n" in cell]
     if len(multiline) != 1:
         return False
-    pattern = f"[{separator}]"
+    pattern = rf"[{separator}](?!\n)"
     if re.search(rf"{pattern}\S", text):
         pattern += r'(?![\s"“”]|(?<=\d,)\d)'
     return 2 * len(re.findall(pattern, multiline[0])) > len(re.findall(r"\n\s*", multiline[0]))

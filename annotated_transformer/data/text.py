@@ -132,13 +132,17 @@ def line_blocks(stream: io.BufferedIOBase, name: object) -> Iterator[list[str]]:
 
 
 def each_line(path: Path) -> Iterator[str]:
-    """The lines of a plain or gzipped file, without holding it in memory."""
+    """The lines of a plain or gzipped file, without holding it in memory.
+
+    If a CR comes before the first LF, then CR ends this file's lines too. Such a file may still
+    have an LF inside a spreadsheet's cell, or one that an editor added at the end.
+    """
     with open_bytes(path) as stream:
         lines = chain.from_iterable(line_blocks(stream, path))
-        first = list(islice(lines, 50))
-        if 0 < len(first) < 50 and not "".join(first[1:]).strip():
-            first[:1] = first[0].split("\r")  # CR ends the lines, and an editor added a last LF
-        yield from chain(first, lines)
+        first = list(islice(lines, 1))
+        ends_at_cr = "\r" in "".join(first)
+        for line in chain(first, lines):
+            yield from line.split("\r") if ends_at_cr else [line]
 
 
 def read_lines(path: Path) -> list[str]:

@@ -172,3 +172,15 @@ def test_a_language_model_learns_every_file(tmp_path):
     for nothing in [], [paths[0], None], write_letters(tmp_path, d=5, e=5):
         with pytest.raises(InputError):
             as_texts(nothing, None)
+
+
+@pytest.mark.parametrize(("separator", "end"), [(",", "\r"), (", ", "\n"), (",", "\r\n")])
+def test_a_line_break_in_a_cell_however_the_rows_are_written(tmp_path, separator, end):
+    rows = [("de", "en", "note"), ("Ja", "Yes", "a"), ('"Tom,\ndanke"', "Thanks", "b")]
+    (tmp_path / "x.csv").write_bytes("".join(separator.join(row) + end for row in rows).encode())
+    assert read(tmp_path / "x.csv") == [("Ja", "Yes"), ("Tom, danke", "Thanks")]
+
+
+def test_the_language_tar_is_no_archive(tmp_path):
+    write_pairs(tmp_path / "x", PAIRS, ("es", "tar"))
+    assert read(tmp_path / "x.tar", src="es", tgt="tar") == PAIRS
