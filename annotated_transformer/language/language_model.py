@@ -7,6 +7,7 @@ __all__ = ['language_loss', 'LanguageArchitecture', 'WindowSettings', 'ModelWrap
 
 # %% ../../nbs/appendix/language/language_model.ipynb #da2a2700
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -49,9 +50,8 @@ def language_loss(model: nn.Module, batch: Any, smoothing: float) -> Tensor:
     size, pad = vocabulary_size(model, hidden), getattr(batch, "pad", PAD)
     if pad == PAD:  # `Batch`'s default, which the model may know better
         pad = getattr(model, "padding_idx", PAD)
-    criterion = LabelSmoothing(
-        size, pad if pad is not None and 0 <= pad < size else None, smoothing
-    )
+    is_token = pad is not None and 0 <= pad < size
+    criterion = LabelSmoothing(size, pad if is_token else None, smoothing)
     return chunked_loss(predictor(model), criterion, hidden, batch.trg_y)
 
 # %% ../../nbs/appendix/language/language_model.ipynb #55c356d0
@@ -135,6 +135,8 @@ class LanguageModel(Saveable, ModelWrapper):
         self, model: nn.Module, tokenizer: Any, text: WindowSettings | None = None
     ) -> None:
         super().__init__(model, tokenizer, text or WindowSettings())
+        # What a pretrained model's generation config sets, under the names of `transformers`.
+        self._defaults = {} if self._is_ours else tokenizer.generation_config.to_diff_dict()
 
     @property
     def _is_ours(self) -> bool:
@@ -177,11 +179,11 @@ class LanguageModel(Saveable, ModelWrapper):
     def generate(
         self,
         prompt: str = "",
-        max_tokens: int = 200,
+        max_tokens: int | None = None,
         *,
-        temperature: float = 1.0,
+        temperature: float | None = None,
         top_k: int | None = None,
-        top_p: float = 1.0,
+        top_p: float | None = None,
         stop: str | Iterable[str] | None = None,
         seed: int | None = None,
     ) -> Iterator[str]:
@@ -190,33 +192,77 @@ class LanguageModel(Saveable, ModelWrapper):
         A `temperature` of 0 is greedy decoding. `top_k` and `top_p` limit sampling to the likeliest
         tokens. The text ends after `max_tokens`, at the model's EOS token, or before the first
         `stop` string. Without a `seed`, torch's global random generator is used.
+
+        An option that is left out comes from a pretrained model's generation config. Failing that,
+        we sample 200 tokens at temperature 1, from the whole vocabulary.
         """
-        ids = [] if prompt == "" else [*self._codec.prefix, *self._codec.ids(prompt)]
-        return self._continue(ids, max_tokens, Sampler(temperature, top_k, top_p), stop, seed)
+        ids = [*self._codec.prefix, *self._codec.ids(prompt)]
+        sampler = self._sampler(temperature=temperature, top_k=top_k, top_p=top_p)
+        limit = self._limit(max_tokens, len(ids))
+        return self._continue(ids if prompt else [], limit, sampler, stop, seed)
 
     def chat(
         self,
         messages: Messages,
-        max_tokens: int = 200,
+        max_tokens: int | None = None,
         *,
-        temperature: float = 1.0,
+        temperature: float | None = None,
         top_k: int | None = None,
-        top_p: float = 1.0,
+        top_p: float | None = None,
         stop: str | Iterable[str] | None = None,
         seed: int | None = None,
     ) -> Iterator[str]:
         """Yield the assistant's next message, piece by piece, with the options of `generate`.
 
-        Each message has a "role" and a "content". The model must have a chat template.
+        Each message has a "role" and a "content". The model must have a chat template. If the
+        conversation leaves too little of the context for the answer, its oldest turns are dropped.
+        System messages and the last turn always stay, and the answer ends where the context does.
         """
-        ids = self._codec.chat_ids(messages)
-        return self._continue(ids, max_tokens, Sampler(temperature, top_k, top_p), stop, seed)
+        ids = self._recent_turns(messages, self._limit(max_tokens, 0))
+        limit = min(self._limit(max_tokens, len(ids)), self.text.context - len(ids))
+        sampler = self._sampler(temperature=temperature, top_k=top_k, top_p=top_p)
+        return self._continue(ids, limit, sampler, stop, seed)
+
+    def _recent_turns(self, messages: Messages, answer_length: int) -> list[int]:
+        """The ids of the system messages, and of as many recent turns as leave room for the answer.
+
+        A turn begins with a user's message. At most half of the context is set aside for the answer.
+        """
+        ids, context = self._codec.chat_ids(messages), self.text.context
+        room = max(context - answer_length, context // 2)
+        starts = [i for i, message in enumerate(messages) if message["role"] == "user"]
+
+        def ids_from(start: int) -> list[int]:
+            system = [message for message in messages[:start] if message["role"] == "system"]
+            return self._codec.chat_ids([*system, *messages[start:]])
+
+        if len(ids) > room and len(starts) > 1:
+            first = bisect_left(starts[:-1], True, key=lambda start: len(ids_from(start)) <= room)
+            notify(f"The context is full, so the model reads from turn {first + 1} on.")
+            ids = ids_from(starts[first])
+        if len(ids) >= context:
+            raise InputError(f"The last turn fills the context of {context:,} tokens. Shorten it.")
+        return ids
+
+    def _sampler(self, **options: Any) -> Sampler:
+        """The caller's options over the model's. Giving any of them makes a greedy model sample."""
+        given = {name: value for name, value in options.items() if value is not None}
+        if not (given or self._defaults.get("do_sample", True)):
+            return Sampler(temperature=0)
+        return Sampler(**{k: v for k, v in self._defaults.items() if k in options} | given)
+
+    def _limit(self, max_tokens: int | None, prompt_length: int) -> int:
+        """The most tokens to generate. A config's `max_length` counts the prompt too."""
+        left = max(0, self._defaults.get("max_length", 0) - max(1, prompt_length))
+        default = self._defaults.get("max_new_tokens") or left or 200
+        return default if max_tokens is None else max_tokens
 
     def _continue(
         self, ids: list[int], max_tokens: int, sampler: Sampler, stop: Any, seed: int | None
     ) -> Iterator[str]:
         """This does not yield itself, so a bad option fails at the call and not on first use."""
         codec, context = self._codec, self.text.context
+        stop = self._defaults.get("stop_strings") if stop is None else stop
         stops = list(map(codec.normalize, [stop] if isinstance(stop, str) else stop or []))
         if not all(stops):
             raise InputError("A stop string is empty, and would end the text at once. Remove it.")
@@ -231,16 +277,9 @@ class LanguageModel(Saveable, ModelWrapper):
         prompt, room = ids[len(start) :], context - len(start)
         if len(prompt) > room:
             notify(f"The prompt has {len(prompt):,} tokens, and the model reads the last {room:,}.")
-        tokens = sampled_tokens(
-            self.model,
-            prompt,
-            context,
-            sampler,
-            generator=None if seed is None else torch.Generator().manual_seed(seed),
-            start=start,
-            forbidden=codec.forbidden,
-            max_tokens=max_tokens,
-        )
+        generator = None if seed is None else torch.Generator().manual_seed(seed)
+        rules: Any = {"start": start, "forbidden": codec.forbidden, "max_tokens": max_tokens}
+        tokens = sampled_tokens(self.model, prompt, context, sampler, generator, **rules)
         return until_stop(codec.stream(ids, tokens, stops), stops)
 
     def adapt(

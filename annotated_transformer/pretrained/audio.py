@@ -24,7 +24,6 @@ from annotated_transformer.pretrained.configs import (
     check_settings,
     import_extra,
     optional_json,
-    read_generation_config,
 )
 from .tokenizer import HubTokenizer
 from .whisper import FRAME, HOP, RATE, log_mel, transcribe_tokens
@@ -64,6 +63,9 @@ def read_sound(file: FilePath, rate: int, max_seconds: float) -> Tensor:
     return torch.from_numpy(np.concatenate(chunks))
 
 # %% ../../nbs/appendix/pretrained/audio.ipynb #752a809c
+_NO_SPEECH = ["<|nospeech|>", "<|nocaptions|>"]  # one token, and its older name
+
+
 class Transcriber(ModelWrapper):
     """Whisper's `model`, with its `tokenizer` and its `generation_config`.
 
@@ -76,7 +78,7 @@ class Transcriber(ModelWrapper):
         implemented = {"sampling_rate": [RATE], "hop_length": [HOP], "n_fft": [FRAME]}
         check_settings(optional_json(features), implemented, features.name)
         self.model, self.tokenizer = model, HubTokenizer(folder, config)
-        self.generation_config = read_generation_config(folder, config)
+        self.generation_config = self.tokenizer.generation_config
         self._config, self._frames = config, 2 * config.max_source_positions
 
     def samples(self, file: FilePath) -> Tensor:
@@ -84,32 +86,49 @@ class Transcriber(ModelWrapper):
         return read_sound(file, RATE, self._frames * HOP / RATE)
 
     def transcribe(self, file: FilePath, *, language: str | None = None) -> str:
-        """What is said in a recording. `language` is a code such as "de", or None to detect it."""
+        """What is said in a recording, or "" if the model finds no speech in it.
+
+        `language` is a code such as "de". None means the one that the generation config names, as
+        a fine-tuned model's may, or else the one that the model detects.
+        """
         _, tokens = self._transcribe(self.samples(file), language)
         return self._text(tokens)
 
     def _opening(self, language: str | None) -> list[list[int]]:
-        """The tokens to choose from at each step before the words: language, task, no timestamps."""
-        settings = self.generation_config.to_dict()
-        codes = {name.strip("<|>"): i for name, i in (settings.get("lang_to_id") or {}).items()}
-        code, known = str(language).lower(), sorted(codes) or ["en"]
-        if language is not None and code not in known:
-            raise InputError(f"There is no language {language!r}. Choose from {', '.join(known)}.")
-        languages = [codes[code]] if code in codes else list(codes.values())
-        task = (settings.get("task_to_id") or {}).get("transcribe")
-        steps = [languages, [task], [settings.get("no_timestamps_token_id")]]
-        return [step for step in steps if step not in ([], [None])]
+        """The tokens to choose from at each step before the words: language, task, no timestamps.
+
+        A generation config names its `language` and `task`, or an older one gives their tokens in
+        `forced_decoder_ids`, by position. As in `transformers`, the names win.
+        """
+        setting = self.generation_config.to_dict().get
+        codes = {name.strip("<|>"): i for name, i in (setting("lang_to_id") or {}).items()}
+        tasks, task = setting("task_to_id") or {}, setting("task") or "transcribe"
+        check_settings({"task": task}, {"task": ["transcribe", *tasks]}, "The generation config")
+        steps = [[*codes.values()], [tasks.get(task)]] if codes else []
+        steps.append([setting("no_timestamps_token_id")])
+        for position, token in setting("forced_decoder_ids") or []:
+            if token is not None and not (setting("task") or setting("language")):
+                steps[position - 1 : position] = [[token]]
+        if language := language or setting("language"):  # a fine-tuned model's is often a name
+            names = import_extra("transformers.models.whisper.tokenization_whisper")
+            code, known = str(language).lower().strip("<|>"), sorted(codes) or ["en"]
+            code = names.TO_LANGUAGE_CODE.get(code, code)
+            if code not in known:
+                raise InputError(f"{language!r} is unknown. Choose from {', '.join(known)}.")
+            steps[0] = [codes[code]] if codes else steps[0]
+        return [step for step in steps if step != [None]]
 
     def _transcribe(self, samples: Tensor, language: str | None) -> tuple[Tensor, list[int]]:
         """The `(frames, bands)` spectrogram, and the tokens from BOS to EOS."""
-        settings, limit = self.generation_config, self._config.max_target_positions
+        settings, limit = self.generation_config, self._config.max_target_positions - 1  # less BOS
         words = torch.arange(self._config.vocab_size)
         words = words[~torch.isin(words, torch.tensor(settings.suppress_tokens or []))]
-        first_words = words[~torch.isin(words, torch.tensor(settings.begin_suppress_tokens or []))]
-        choices = [*map(torch.tensor, self._opening(language)), first_words, *[words] * limit]
+        first = words[~torch.isin(words, torch.tensor(settings.begin_suppress_tokens or []))]
+        choices = [*map(torch.tensor, self._opening(language)), first, *[words] * limit][:limit]
         spectrogram = log_mel(samples, self._config.num_mel_bins, self._frames).to(self.device)
         bos, eos = settings.decoder_start_token_id, self.tokenizer.eos[0]
-        tokens = transcribe_tokens(self.model, spectrogram, bos, eos, choices[: limit - 1])
+        no_speech = next((i for i, t in self.tokenizer.special.items() if t in _NO_SPEECH), None)
+        tokens = transcribe_tokens(self.model, spectrogram, bos, eos, choices, no_speech=no_speech)
         if tokens[-1] != eos:
             notify(f"The text is cut off at the model's limit of {len(tokens)} tokens.")
         return spectrogram, tokens

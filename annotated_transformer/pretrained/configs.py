@@ -7,6 +7,7 @@ __all__ = ['Config', 'import_extra', 'read_json', 'optional_json', 'not_implemen
            'read_generation_config', 'label_names']
 
 # %% ../../nbs/appendix/pretrained/configs.ipynb #fdf78882
+import re
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -15,22 +16,23 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from ..data.text import read_text
-from ..errors import InputError
+from ..errors import InputError, notify
 from ..storage.architecture import MAX_LAYERS
 
 # %% ../../nbs/appendix/pretrained/configs.ipynb #494a57a5
 Config = Any  # a config of `transformers`, which is imported only when a model is loaded
+_OLDEST = {"transformers": 5, "huggingface_hub": 2}  # major versions
 
 
 def import_extra(name: str) -> Any:
     """Import a module of the `pretrained` extra, or say how to install it."""
-    cure = 'Run: pip install "transformers>=5" "jinja2>=3.1.6" av pillow'
+    cure = 'Run: pip install "transformers>=5" "huggingface_hub>=2" "jinja2>=3.1.6" av pillow'
     try:
         module = import_module(name)
     except ImportError as error:
         raise InputError(f"This needs {name}, from the extra `pretrained`. {cure}") from error
-    if name == "transformers" and int(module.__version__.split(".")[0]) < 5:
-        raise InputError(f"transformers {module.__version__} is too old. {cure}")
+    if name in _OLDEST and int(module.__version__.split(".")[0]) < _OLDEST[name]:
+        raise InputError(f"{name} {module.__version__} is too old. {cure}")
     return module
 
 
@@ -146,10 +148,29 @@ def read_config(folder: Path) -> Config:
     return config
 
 # %% ../../nbs/appendix/pretrained/configs.ipynb #3451a216
+# Settings that change the generated text, and that we do not implement. Older files list them all,
+# with the value that turns them off: 1 for the first kind, and 0 or null for the second.
+_FACTORS = r"num_beams|num_return_sequences|.*repetition_penalty|typical_p|guidance_scale"
+_RULES = (
+    r".*no_repeat_ngram_size|min_(length|new_tokens|p)|top_h|.*_cutoff|.*_words_ids|sequence_bias"
+    r"|forced_.os_token_id|exponential_.*|penalty_alpha|dola_layers|token_healing|no_speech_.*"
+)
+_UNSET = {"max_length": 20, "top_k": 0}  # as good as null: the old default, and "no limit"
+
+
 def read_generation_config(folder: Path, config: Config) -> Any:
-    """The model's `GenerationConfig`. What generation_config.json lacks comes from config.json."""
+    """The model's `GenerationConfig`. The user is told of each setting that we do not follow.
+
+    An older model has no generation_config.json, and keeps these settings in config.json.
+    """
     generation_config = import_extra("transformers").GenerationConfig
-    settings = optional_json(folder / "generation_config.json")
+    known = [*generation_config().to_dict(), "forced_decoder_ids"]
+    older = {key: value for key, value in read_json(folder / "config.json").items() if key in known}
+    settings = optional_json(folder / "generation_config.json") or older
+    settings = {key: value for key, value in settings.items() if value != _UNSET.get(key)}
+    for key, value in settings.items():
+        if (re.fullmatch(_FACTORS, key) and value != 1) or (re.fullmatch(_RULES, key) and value):
+            notify(f"The model asks for {key} = {value!r:.60}, which is not implemented here.")
     try:
         settings = generation_config.from_model_config(config).to_diff_dict() | settings
         # With this flag set, it would drop the entries that only Whisper has.

@@ -29,11 +29,19 @@ from .text import Label, rank_labels
 from ..translation.attention_maps import Replay
 
 # %% ../../nbs/appendix/pretrained/images.ipynb #a5c9e4c5
+# A TIFF's polarity (0 is black), bits per sample and number type (unsigned, or float).
+_TIFF_TAGS, _TIFF_GRAYS = (262, 258, 339), [[1, (16,), None], [1, (16,), (1,)], [1, (32,), (3,)]]
+
+
 def read_picture(file: FilePath) -> Any:
     """A Pillow image, upright and in RGB.
 
     A phone stores a picture as its sensor saw it, with an EXIF note on how to rotate it. Whatever
     is transparent is put on white, as it would be on a page.
+
+    Pillow's conversion would clip gray of more than 8 bits, so we scale it: 16-bit numbers fill
+    their range, and floats run from 0 to 1. Where we cannot know which value is white, as in a
+    depth map in meters, the file is refused.
     """
     if not (isinstance(file, str | os.PathLike) and os.path.isfile(os.path.expanduser(file))):
         raise InputError(f"{str(file)!r:.200} is not a file. Give the path of a picture.")
@@ -43,8 +51,12 @@ def read_picture(file: FilePath) -> Any:
             picture = image_ops.exif_transpose(stored)
     except (OSError, SyntaxError, image.DecompressionBombError) as error:
         raise InputError(f"{file} cannot be read as a picture ({error}).") from error
-    if picture.mode.startswith("I;16"):  # converting 16-bit gray would clip its values at 255
-        picture = picture.convert("I").point(lambda gray: gray / 257 + 0.5)
+    if picture.mode.startswith(("I", "F")):
+        gray = np.array(picture) / (1 if picture.mode == "F" else 65535)
+        is_known = stored.format != "TIFF" or [*map(stored.tag_v2.get, _TIFF_TAGS)] in _TIFF_GRAYS
+        if not (is_known and 0 <= gray.min() <= gray.max() <= 1):
+            raise InputError(f"{file} has gray levels of an unknown range. Save it with 8 bits.")
+        picture = image.fromarray((255 * gray).round().astype(np.uint8))
     white = image.new("RGBA", picture.size, "white")
     return image.alpha_composite(white, picture.convert("RGBA")).convert("RGB")
 

@@ -54,7 +54,7 @@ _SETTINGS = ["config.json", "generation_config.json", "preprocessor_config.json"
 _WEIGHTS = ["model.safetensors", "model-*.safetensors", "model.safetensors.index.json"]
 _VOCABULARY = ["tokenizer.json", "vocab.txt", "added_tokens.json", "special_tokens_map.json"]
 _CHAT = ["tokenizer_config.json", "chat_template.jinja"]
-_POOLING = ["modules.json", "sentence_bert_config.json", "*Pooling/config.json"]
+_POOLING = ["modules.json", "*sentence_*.json", "*Pooling/config.json"]
 _FILES = _SETTINGS + _WEIGHTS + _VOCABULARY + _POOLING + _CHAT
 
 
@@ -68,15 +68,19 @@ def _fetch(name: str, *, config_only: bool) -> Path:
     try:
         if config_only:
             return Path(hub.hf_hub_download(name, "config.json")).parent
-        return Path(hub.snapshot_download(name, allow_patterns=_FILES))
+        folder = Path(hub.snapshot_download(name, allow_patterns=_FILES))
+        # Offline, the hub checks its cache against the model's list of files. Without that list it
+        # returns whatever another program has left there, and a missing setting would go unnoticed.
+        hub.get_cached_repo_tree(name, revision=folder.name)
+        return folder
     except hub.errors.GatedRepoError as error:
         cure = f"Ask for access at {page}, then run `hf auth login` or set HF_TOKEN."
         raise InputError(f"{name} is gated. {cure}") from error
     except Exception as error:  # the client's own, the system's, or its HTTP library's
         raise InputError(
             f"{name} is not a folder here, and the hub did not give it ({type(error).__name__}). "
-            "Check the name. Without a network, put config.json, tokenizer.json and "
-            f"model.safetensors (or its shards), and any other JSON files from {page}, in a folder."
+            "Check the name, and load it once online, so that all of it is cached. Or put its JSON "
+            f"files and model.safetensors (or its shards), from {page}, in a folder."
         ) from error
 
 # %% ../../nbs/appendix/pretrained/loading.ipynb #a261c71b

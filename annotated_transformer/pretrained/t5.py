@@ -94,9 +94,8 @@ def make_t5(config: Config) -> EncoderDecoder:
         feed = PositionwiseFeedForward(d_model, config.d_ff, dropout=0.0)
         feed.expand.bias = feed.contract.bias = None
     reader = EncoderLayer(d_model, RelativeAttention(config, True), feed, 0.0)
-    writer = DecoderLayer(
-        d_model, RelativeAttention(config, False), WideAttention(config), feed, 0.0
-    )
+    self_attn, src_attn = RelativeAttention(config, False), WideAttention(config)
+    writer = DecoderLayer(d_model, self_attn, src_attn, feed, 0.0)
     stacks: Any = Encoder(reader, config.num_layers), Decoder(writer, config.num_decoder_layers)
     for stack in stacks:
         stack.norm = RMSNorm(d_model, eps)

@@ -35,17 +35,23 @@ from annotated_transformer.pretrained.configs import (
 from .t5 import ConditionedDecoder
 from .tokenizer import HubTokenizer
 from ..translation.attention_maps import MOST_TOKENS, Replay, check_length
+from ..translation.translator import text_list
 
 # %% ../../nbs/appendix/pretrained/text.ipynb #c07d8419
+_STEP_FILES = ["modules.json", "1_Pooling", "sentence_bert_config.json"]
+
+
 def _read_pooling(folder: Path) -> dict[str, Any]:
     """How the model makes one vector of a text, from the files of sentence-transformers.
 
     A model that was trained for sentence vectors lists its steps in modules.json. Without that
-    file, we take the mean.
+    file, we take the mean. Its default prompt, if it has one, goes in front of every text.
     """
     settings = {"pooling_mode": "mean"} | optional_json(folder / "sentence_bert_config.json")
-    modules = folder / "modules.json"
-    for step in read_json(modules, list[dict[str, Any]]) if modules.exists() else []:
+    settings |= optional_json(folder / "config_sentence_transformers.json")
+    # Any of these files shows that the model has steps, so modules.json must not be missing.
+    has_steps = any((folder / name).exists() for name in _STEP_FILES)
+    for step in read_json(folder / "modules.json", list[dict[str, Any]]) if has_steps else []:
         kind = str(step.get("type")).rpartition(".")[2]
         if kind == "Normalize":
             settings["normalize"] = True
@@ -54,10 +60,14 @@ def _read_pooling(folder: Path) -> dict[str, Any]:
             # Older files have a flag for each mode, such as pooling_mode_cls_token.
             flags = [key for key in pooling if key.startswith("pooling_mode_") and pooling[key]]
             modes = [re.sub("^pooling_mode_|_tokens?$", "", flag) for flag in flags]
-            settings["pooling_mode"] = pooling.get("pooling_mode") or " and ".join(modes)
+            settings |= {"pooling_mode": " and ".join(modes)} | pooling
         elif kind != "Transformer":
             raise not_implemented(f"modules.json has a step {kind}")
     allowed = {"pooling_mode": ["mean", "cls", "max"], "max_seq_length": [None, *range(1, 2**17)]}
+    prompts: Any = settings.get("prompts") or {}
+    allowed |= {"default_prompt_name": [None, *prompts], "truncate_dim": [None]}
+    settings["prompt"] = prompts.get(settings.get("default_prompt_name")) or ""
+    allowed["include_prompt"] = [True] if settings["prompt"] else [True, False]
     check_settings(settings, allowed, "The model's pooling")
     return settings
 
@@ -76,12 +86,11 @@ class TextEncoder(ModelWrapper):
 
     def embed(self, texts: Iterable[str]) -> Tensor:
         """A vector for each text, as `(texts, d_model)`, pooled as the model's own files say."""
-        if isinstance(texts, str) or not isinstance(texts, Iterable):
-            raise InputError("embed takes a list of texts. Put a single one in a list.")
         limit, rows = min(self._pooling.get("max_seq_length") or self._context, self._context), []
-        for number, text in enumerate(texts, start=1):
+        for number, text in enumerate(text_list(texts, "embed"), start=1):
+            text = self._pooling["prompt"] + text
             if self._pooling.get("do_lower_case"):
-                text = self.tokenizer.normalize(text).lower()
+                text = text.lower()
             rows.append(self.tokenizer.at_most(limit, text, f"Text {number}").to(self.device))
         if not rows:
             return torch.empty(0, self._config.hidden_size, device=self.device)
@@ -162,6 +171,9 @@ class TextToText(ModelWrapper):
         if not self.tokenizer.eos:
             raise InputError("This model has no EOS token. Set eos_token_id in its config.json.")
         self.start, self.end = self.tokenizer.bos or 0, self.tokenizer.eos[0]
+        # A translation has a right answer, so by default we take the likeliest tokens, to the end.
+        asked = self.tokenizer.generation_config
+        asked.do_sample, asked.max_length = bool(asked.do_sample), asked.max_length or _T5_CONTEXT
 
     def encode(self, text: str) -> Tensor:
         """The encoder's input for a prompt, as `(tokens,)`."""
@@ -170,10 +182,13 @@ class TextToText(ModelWrapper):
             raise InputError("This model needs a prompt to read.")
         return ids
 
-    def generate(self, prompt: str = "", max_tokens: int = 200, **options: Any) -> Iterator[str]:
+    def generate(
+        self, prompt: str = "", max_tokens: int | None = None, **options: Any
+    ) -> Iterator[str]:
         """Yield the answer to `prompt`, piece by piece.
 
         The `options` are those of `LanguageModel.generate`: temperature, top_k, top_p, stop, seed.
+        Decoding is greedy, unless one of the first three or the generation config asks to sample.
         """
         decoder = ConditionedDecoder(self.model, self.encode(prompt)[None].to(self.device))
         language_model = LanguageModel(decoder, self.tokenizer, WindowSettings(context=_T5_CONTEXT))

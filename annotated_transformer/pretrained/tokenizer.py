@@ -25,6 +25,7 @@ from annotated_transformer.pretrained.configs import (
     optional_json,
     read_generation_config,
 )
+from ..translation.translator import text_list
 
 # %% ../../nbs/appendix/pretrained/tokenizer.ipynb #751019ff
 def _load_tokenizer(folder: Path, config: Config) -> Any:
@@ -50,7 +51,7 @@ def _is_message(message: object) -> bool:
 
 # %% ../../nbs/appendix/pretrained/tokenizer.ipynb #82eae945
 class HubTokenizer(TextCodec):
-    """A published model's tokenizer, with the `bos` and `eos` ids of its generation config.
+    """A published model's tokenizer, with its `generation_config` and that one's `bos` and `eos`.
 
     The model must get its text exactly as in its training, so we normalize nothing. Text that
     spells a special token, such as `[MASK]`, becomes that token. Without tokenizer files the
@@ -60,13 +61,14 @@ class HubTokenizer(TextCodec):
     def __init__(self, folder: Path, config: Config) -> None:
         self.folder, self.vocab_size = folder, config.vocab_size
         self._loaded = _load_tokenizer(folder, config)
-        generation = read_generation_config(folder, config)
+        self.generation_config = generation = read_generation_config(folder, config)
         bos, eos = generation.bos_token_id, generation.eos_token_id
         if config.is_encoder_decoder:
             bos = generation.decoder_start_token_id or 0
         ids = range(self.vocab_size)
         self.bos = bos if bos in ids else None
         self.eos = [i for i in (eos if isinstance(eos, list) else [eos]) if i in ids]
+        self.forbidden = [i for i in generation.suppress_tokens or [] if i in ids]
 
     def __len__(self) -> int:
         return self.vocab_size
@@ -93,12 +95,9 @@ class HubTokenizer(TextCodec):
 
     def ids(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         """The token ids of a text. A BOS or EOS token that it brings is not added again."""
-        encoding = self._backend(
-            self.normalize(text),
-            add_special_tokens=add_special_tokens,
-            return_special_tokens_mask=True,
-            verbose=False,  # the callers check the length
-        )
+        text = self.normalize(text)
+        options = {"return_special_tokens_mask": True, "verbose": False}  # callers check the length
+        encoding = self._backend(text, add_special_tokens=add_special_tokens, **options)
         ids, was_added = encoding.input_ids, encoding.special_tokens_mask
         if max(ids, default=0) >= self.vocab_size:
             raise InputError(f"The tokenizer in {self.folder} has more tokens than the model.")
@@ -117,9 +116,7 @@ class HubTokenizer(TextCodec):
 
     def encode(self, texts: Sequence[str], language: str = "") -> list[list[int]]:
         """The ids of each text, as our own tokenizers give them."""
-        if isinstance(texts, str):
-            raise InputError("encode takes a list of texts, and got one string. Put it in a list.")
-        return [self.ids(text) for text in texts]
+        return [self.ids(text) for text in text_list(texts, "encode")]
 
     def decode(self, ids: Iterable[int], *, keep: Sequence[int] = ()) -> str:
         """The text of `ids`, without special tokens other than those in `keep`."""
@@ -137,9 +134,9 @@ class HubTokenizer(TextCodec):
         """
         keep = [i for i, text in self.special.items() if any(text in stop for stop in stops)]
         previous, pending, piece, has_text = prompt, [], "", False
+        is_chat = self._backend.chat_template and any(i in self.eos for i in prompt)
         for token in tokens:
             if token in self.eos:
-                is_chat = any(i in self.eos for i in prompt)
                 if self._backend.chat_template and not (has_text or is_chat):
                     notify("This chat model generated no text. Use --chat, or chat(messages).")
                 break
@@ -150,6 +147,9 @@ class HubTokenizer(TextCodec):
             if piece and not piece.endswith("\ufffd"):
                 yield piece
                 previous, pending, piece = pending, [], ""
+        else:
+            if is_chat:
+                notify("\nThe answer is cut off, by max_tokens or by the end of the context.")
         if piece:
             yield piece
 

@@ -115,9 +115,8 @@ class _AllCoresLinear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         parts = torch.get_num_threads()
-        if not (
-            input.is_cpu and input.numel() == self.in_features and 1 < parts <= self.out_features
-        ):
+        is_one_row = input.numel() == self.in_features
+        if not (input.is_cpu and is_one_row and 1 < parts <= self.out_features):
             return super().forward(input)
         left_over = self.out_features % parts
         column = input.reshape(1, -1).T  # with the strides of `reshape(-1, 1)`, bmm is far slower

@@ -120,12 +120,23 @@ def whisper_weights(theirs: Weights, config: Config) -> Weights:
 
 # %% ../../nbs/07_relatives/04_whisper.ipynb #25262a24
 def transcribe_tokens(
-    model: EncoderDecoder, spectrogram: Tensor, start: int, end: int, choices: Sequence[Tensor]
+    model: EncoderDecoder,
+    spectrogram: Tensor,
+    start: int,
+    end: int,
+    choices: Sequence[Tensor],
+    *,
+    no_speech: int | None = None,
 ) -> list[int]:
-    """Greedy decoding, among each step's own `choices`. The tokens include the start and the end."""
+    """Greedy decoding, among each step's own `choices`. The tokens include the start and the end.
+
+    If the first step gives the token `no_speech` a probability above 0.6, the transcript is empty.
+    """
     decoder, tokens = ConditionedDecoder(model, spectrogram[None]), [start]
 
     def best_allowed(log_probs: Tensor, generator: object) -> Tensor:
+        if no_speech is not None and len(tokens) == 1 and log_probs[0, no_speech].exp() > 0.6:
+            return torch.tensor(end)
         allowed = choices[len(tokens) - 1]
         return allowed[log_probs[0].cpu()[allowed].argmax()]
 

@@ -59,6 +59,21 @@ def test_sound_past_the_limit_is_refused_with_that_reason(tmp_path):
         read_sound(path, 16_000, 30)
 
 
+def test_an_mp3_without_a_length_header_is_read_to_its_end(tmp_path):
+    """Its bit rate is high at the start, so a length that is estimated from there is too short."""
+    noise = np.random.default_rng(0).normal(0, 0.2, 16_000)
+    sound = np.concatenate([noise, np.zeros(6 * 16_000), tone(16_000)]).astype("f")
+    with av.open(path := tmp_path / "stream.mp3", "w", options={"write_xing": "0"}) as container:
+        stream = container.add_stream("mp3", rate=16_000, layout="mono", options={"abr": "1"})
+        frame = av.AudioFrame.from_ndarray(sound[None], "flt", "mono")
+        frame.sample_rate, frame.pts = 16_000, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    found = read_sound(path, 16_000, 30)
+    assert 8 <= len(found) / 16_000 < 8.2 and found[-8000:].abs().max() > 0.4
+    with pytest.raises(InputError, match="lasts 8"):
+        read_sound(path, 16_000, 7.5)
+
+
 def test_a_picture_gives_the_same_pixels(tmp_path):
     clean = Image.open(PICTURE).crop((0, 0, 60, 40))
     (note := Image.Exif())[274] = 6  # "turn me clockwise"
@@ -79,6 +94,40 @@ def test_grey_of_any_depth_and_what_is_transparent(tmp_path):
         assert (np.array(read_picture(tmp_path / "grey.png")) == grey[..., None]).all()
     Image.new("RGBA", (2, 2), (9, 99, 0, 0)).save(tmp_path / "clear.png")
     assert (np.array(read_picture(tmp_path / "clear.png")) == 255).all()
+
+
+GRADIENT = np.arange(256).reshape(16, 16)
+
+
+@pytest.mark.parametrize(
+    "name, levels",
+    [
+        ("deep.pgm", (GRADIENT * 257).astype(np.uint16)),
+        ("deep.tif", (GRADIENT * 257).astype(np.uint16)),
+        ("big-endian.tif", (GRADIENT * 257).astype(">u2")),
+        ("float.tif", (GRADIENT / 255).astype(np.float32)),
+        ("float.pfm", (GRADIENT / 255).astype(np.float32)),
+    ],
+)
+def test_deep_gray_gives_what_8_bits_give(tmp_path, name, levels):
+    Image.fromarray(levels).save(tmp_path / name)
+    assert (np.array(read_picture(tmp_path / name)) == GRADIENT[..., None]).all()
+
+
+def test_a_12_bit_pgm_fills_its_own_range(tmp_path):
+    levels = (GRADIENT * 4095 / 255).round().astype(">u2")
+    (tmp_path / "scan.pgm").write_bytes(b"P5 16 16 4095\n" + levels.tobytes())
+    assert (np.array(read_picture(tmp_path / "scan.pgm")) == GRADIENT[..., None]).all()
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [GRADIENT.astype(np.int32), GRADIENT.astype("f"), np.float32([[-0.5]]), np.float32([[np.nan]])],
+)
+def test_gray_of_an_unknown_range_is_refused(tmp_path, levels):
+    Image.fromarray(levels).save(tmp_path / "depth.tif")
+    with pytest.raises(InputError, match="unknown range"):
+        read_picture(tmp_path / "depth.tif")
 
 
 def test_what_is_no_recording_or_picture_is_named(tmp_path):

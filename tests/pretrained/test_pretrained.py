@@ -271,9 +271,7 @@ def test_without_a_network_or_the_extra_the_message_says_what_to_get(tmp_path, m
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(socket, "getaddrinfo", None)
-    with pytest.raises(
-        InputError, match="config.json, tokenizer.json and model.safetensors.*/someone/model"
-    ):
+    with pytest.raises(InputError, match="JSON files and model.safetensors.*/someone/model"):
         load_pretrained("someone/model")
     saved(tmp_path / "model", "gpt2")
     monkeypatch.setattr(sys.modules["transformers"], "__version__", "4.57.0")

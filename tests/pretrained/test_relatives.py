@@ -82,8 +82,9 @@ def test_vectors_are_pooled_as_the_files_say(tmp_path, said, pooling, last):
 
 def test_what_a_reader_refuses(tmp_path):
     saved_reader(tmp_path, "bert")
+    pooled_as(tmp_path, {"pooling_mode": "mean"})
     (tmp_path / "sentence_bert_config.json").write_text('{"max_seq_length": 20}')
-    for texts, words in ("One.", "list"), (["A", TEXT[:90]], "Text 2 .* takes 20"), ([1], "int"):
+    for texts, words in ("One.", "list"), (["A", TEXT[:90]], "Text 2 .* takes 20"), ([1], "list"):
         with pytest.raises(InputError, match=words):
             load_pretrained(tmp_path).embed(texts)
     for arguments, words in (
@@ -129,7 +130,7 @@ def test_a_tiny_t5(tmp_path, settings):
     expected = ours.tokenizer.decode(theirs.generate(src, max_new_tokens=25, do_sample=False)[0])
     assert expected and ConditionedDecoder(ours.model, src).new_cache(25)
     assert "".join(ours.generate(prompt, 25, temperature=0)) == expected
-    drawn = ["".join(ours.generate(prompt, 25, seed=seed)) for seed in (1, 1, 2)]
+    drawn = ["".join(ours.generate(prompt, 25, temperature=1, seed=seed)) for seed in (1, 1, 2)]
     assert drawn[0] == drawn[1] != drawn[2] and not list(ours.generate(prompt, 0))
     stop = expected[5:8]
     assert "".join(ours.generate(prompt, 25, temperature=0, stop=stop)) == expected.split(stop)[0]
@@ -163,7 +164,7 @@ def test_a_tiny_whisper(tmp_path, language):
     [written] = theirs.generate(spectrogram.mT, language=language, task="transcribe", max_length=24)
     assert ours.transcribe(file, language=language) == ours.tokenizer.decode(written).strip() != ""
     with pytest.raises(InputError, match="Choose from de, en"):
-        ours.transcribe(file, language="German")
+        ours.transcribe(file, language="French")
 
 
 @pytest.mark.parametrize("settings", [{}, {"patch_size": 5, "layer_norm_eps": 0.1}], ids=str)
@@ -204,6 +205,7 @@ def test_a_setting_that_is_not_implemented_is_named(tmp_path, save, settings):
 )
 def test_so_is_one_in_another_file(tmp_path, save, file, settings):
     save(tmp_path)
+    pooled_as(tmp_path, {"pooling_mode": "mean"})
     (tmp_path / file).write_text(json.dumps(settings))
     with pytest.raises(InputError, match=min(settings)):
         load_pretrained(tmp_path)
@@ -241,7 +243,7 @@ def test_a_real_t5(name):
         expected = tokenize.decode(
             written, skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
-        assert "".join(ours.generate(prompt, 30, temperature=0)) == expected
+        assert "".join(ours.generate(prompt, 30)) == expected
 
 
 @pytest.mark.slow
@@ -257,6 +259,22 @@ def test_the_real_whisper(tmp_path):
     twice = np.repeat(soundfile.read(SPEECH)[0], 2)
     soundfile.write(tmp_path / "cd.wav", np.stack([twice, twice], axis=1), 44_100)
     assert ours.transcribe(tmp_path / "cd.wav") == expected
+
+    rng, speech = np.random.default_rng(0), ours.samples(SPEECH).numpy()
+    for sound, is_silent in (
+        (np.zeros(80_000), True),
+        (rng.normal(0, 0.001, 80_000), True),
+        (0.05 * np.sin(np.arange(80_000) / 50), True),
+        (speech / 100, False),
+        (np.concatenate([np.zeros(320_000), speech]), False),
+    ):
+        soundfile.write(path := tmp_path / "memo.wav", sound, 16_000, "FLOAT")
+        heard = prepare(sound, sampling_rate=16_000, return_tensors="pt").input_features
+        # It also wants an unlikely transcript, and with a threshold of 0 every one is.
+        rule = {"no_speech_threshold": 0.6, "logprob_threshold": 0.0, "temperature": 0.0}
+        [written] = theirs.generate(heard, task="transcribe", language="en", **rule)
+        expected = prepare.decode(written, skip_special_tokens=True).strip()
+        assert ours.transcribe(path) == expected and (expected == "") == is_silent
 
 
 @pytest.mark.slow
