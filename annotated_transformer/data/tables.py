@@ -324,6 +324,11 @@ def _visible_sheets(path: Path) -> dict[str, list[Row]]:
 def read_workbook(path: Path, src: str, tgt: str) -> Iterator[Pair]:
     """The pairs of every visible sheet that has the header, or of the only one by number."""
     sheets = _visible_sheets(path)
+    held_out = [name for name in sheets if re.match(r"(?i)(test|val|valid\w*|dev)(?![a-z])", name)]
+    if held_out and len(sheets) > 1:  # Joined with the others, its pairs would be trained on.
+        raise InputError(
+            f"{path} has a sheet {held_out[0]!r}. Save each split as a file of its own."
+        )
     first_rows: list[Row] = next(iter(sheets.values()), [(1, [])])
     if indices := column_indices(src, tgt):
         if len(sheets) > 1:

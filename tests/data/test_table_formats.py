@@ -247,6 +247,13 @@ def test_a_named_tuple_goes_by_its_names():
         load_corpus(rows)
 
 
+@pytest.mark.parametrize("name", ["Test", "dev_set", "validation"])
+def test_a_sheet_for_testing_is_never_joined_with_the_training_pairs(tmp_path, name):
+    sheets = {"values": [["de", "en"], *THIRD], name: [["de", "en"], *OTHERS]}
+    with pytest.raises(InputError, match=f"{name}.*each split"):
+        read(workbook(tmp_path / "x.xlsx", **sheets))
+
+
 def test_a_hidden_sheet_is_left_out(tmp_path, capsys):
     path = workbook(tmp_path / "x.xlsx", old=[["de", "en"], *THIRD], new=[["de", "en"], *OTHERS])
     (book := openpyxl.load_workbook(path))["old"].sheet_state = "hidden"
