@@ -10,11 +10,11 @@ import heapq
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from itertools import chain, filterfalse, islice
 from numbers import Integral
 from typing import Any, NamedTuple, overload
 
+import py3langid  # type: ignore[import-untyped]
 import torch
 from torch import Tensor
 
@@ -88,31 +88,17 @@ _CLEAR = 10
 _NOT_A_WORD = re.compile(r"[/\\@<>{}_=]|\w\.\w")
 
 
-@cache
-def _identifier(src: str, tgt: str) -> Any:
-    """A naive Bayes classifier for two languages, or None unless py3langid knows both."""
-    languages = {language_code(src), language_code(tgt)} - {"und"}
-    if len(languages) < 2:
-        return None
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # Its model is slow to load.
-
-    identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
-    if not languages <= set(identifier.labels):
-        return None
-    identifier.set_languages(languages)
-    return identifier
-
-
 def _target_evidence(text: str, src: str, tgt: str) -> float:
     """The log of how much likelier a text is in the target language than in the source language.
 
-    Addresses, paths and markup are left out, since they look English in any language.
+    It is 0 unless py3langid, a naive Bayes classifier, knows both. Addresses, paths and markup
+    are left out, since they look English in any language.
     """
-    identifier = _identifier(src, tgt)
-    if identifier is None:
+    source, target = language_code(src), language_code(tgt)
+    if "und" in (source, target):  # Spare a model of proteins the time to load the classifier.
         return 0.0
-    scores = dict(identifier.rank(" ".join(filterfalse(_NOT_A_WORD.search, text.split()))))
-    return float(scores[language_code(tgt)] - scores[language_code(src)])
+    scores = dict(py3langid.rank(" ".join(filterfalse(_NOT_A_WORD.search, text.split()))))
+    return scores[target] - scores[source] if source in scores and target in scores else 0.0
 
 
 def _in_target_language(text: str, src: str, tgt: str) -> bool:
