@@ -2475,8 +2475,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                                      'annotated_transformer/translation/translator.py'),
                                                               'annotated_transformer.translation.translator._alternatives': ( 'appendix/translation/translator.html#_alternatives',
                                                                                                                               'annotated_transformer/translation/translator.py'),
-                                                              'annotated_transformer.translation.translator._identifier': ( 'appendix/translation/translator.html#_identifier',
-                                                                                                                            'annotated_transformer/translation/translator.py'),
                                                               'annotated_transformer.translation.translator._in_target_language': ( 'appendix/translation/translator.html#_in_target_language',
                                                                                                                                     'annotated_transformer/translation/translator.py'),
                                                               'annotated_transformer.translation.translator._log_probs': ( 'appendix/translation/translator.html#_log_probs',

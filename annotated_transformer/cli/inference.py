@@ -168,10 +168,10 @@ def generate_command(
         str, Option(help="A language model's folder, or a pretrained one's hub name.")
     ],
     prompt: Annotated[str, Argument(help="The text to continue, or a chat's first message.")] = "",
-    max_tokens: Annotated[int, Option(help="The most tokens to generate.")] = 200,
-    temperature: Annotated[float, Option(help="Lower is more predictable; 0 is greedy.")] = 1.0,
+    max_tokens: Annotated[int | None, Option(help="The most tokens to generate.")] = None,
+    temperature: Annotated[float | None, Option(help="Lower varies less; 0 is greedy.")] = None,
     top_k: Annotated[int | None, Option(help="Sample among this many likeliest tokens.")] = None,
-    top_p: Annotated[float, Option(help="Sample from this share of the probability.")] = 1.0,
+    top_p: Annotated[float | None, Option(help="Sample from this share of probability.")] = None,
     stop: Annotated[list[str] | None, Option(help="End before this text. May be repeated.")] = None,
     seed: Annotated[int | None, Option(help="For a repeatable text. Default: random.")] = None,
     device: Device = "auto",
@@ -179,7 +179,11 @@ def generate_command(
     adapter: Adapter = None,
     chat: Annotated[bool, Option("--chat", help="Answer each line of standard input.")] = False,
 ) -> None:
-    """Write the text that follows a prompt, as it is sampled. BERT lists its guesses for each [MASK]."""
+    """Write the text that follows a prompt, as it is generated. BERT lists its guesses for each [MASK].
+
+    An option that you leave out comes from the model's generation config. Without one, a language
+    model samples 200 tokens at temperature 1, and T5 is greedy.
+    """
     loaded = _load_model(model, build, device, "lm", adapter)
     seed = secrets.randbits(63) if seed is None else seed
     how = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "stop": stop, "seed": seed}
