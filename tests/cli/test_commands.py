@@ -195,7 +195,7 @@ def test_every_command_takes_a_build(command, corpus, tmp_path):
     )
     for seed in 0, 1:
         assert command(*common, "--out", f"mine{seed}", "--seed", seed, *build)[0] == 0
-    assert command(*common, "--out", "lm", "--task", "lm", "--data", "a.en", *build)[0] == 0
+    assert command(*common[:2], "a.en", *common[3:], "--out", "lm", "--task", "lm", *build)[0] == 0
     for arguments in (
         "train --data a --out mine0 --resume", "train --data a --out tuned --init-from mine0 --steps 1",
         "translate --model mine0", "evaluate --model mine0 --data a --beam 1", "attention Hund --model mine0 --out a.png",
