@@ -17,6 +17,7 @@ from annotated_transformer.errors import notify
 from annotated_transformer.runs.processes import Ranks
 from annotated_transformer.runs.trainer import validation_loss
 from annotated_transformer.runs.updates import WithLoss
+from annotated_transformer.storage.saving import with_output
 
 
 def full_weight(parameter: torch.Tensor) -> torch.Tensor:
@@ -71,6 +72,7 @@ def main() -> None:
                 # The float32 weights are spread over the ranks, so all must help to collect them.
                 weights = {n: full_weight(p) for n, p in job.model.named_parameters()}
                 if ranks.rank == 0:
+                    weights = with_output(job.description.architecture, weights)
                     ModelFolder(arguments.out).write_weights(weights)
             state = {"done": step, "best": min(state["best"], loss)}
             engine.save_checkpoint(checkpoints, client_state={"state": state})

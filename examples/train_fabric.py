@@ -13,6 +13,7 @@ from annotated_transformer.errors import notify
 from annotated_transformer.runs.processes import Ranks
 from annotated_transformer.runs.trainer import validation_loss
 from annotated_transformer.runs.updates import WithLoss
+from annotated_transformer.storage.saving import with_output
 
 
 def main() -> None:
@@ -60,6 +61,7 @@ def main() -> None:
             notify(f"Step {step}: validation loss {loss:.4f}")
             if loss < state["best"] and ranks.rank == 0:
                 weights = {name: p.detach().cpu() for name, p in job.model.named_parameters()}
+                weights = with_output(job.description.architecture, weights)
                 ModelFolder(arguments.out).write_weights(weights)
             state |= {"done": step, "best": min(state["best"], loss)}
             fabric.save(checkpoint, state)

@@ -185,6 +185,12 @@ def _run(arguments: list[str]) -> tuple[int, str]:
     for argument in arguments:  # only a file's name need not be text
         if not is_text(argument) and not os.path.exists(argument.rpartition("=")[2]):
             return 1, f"Error: The argument {argument!a} is not UTF-8. Set the terminal to UTF-8."
+    flags = [argument.partition("=")[0] for argument in arguments]
+    for flag in (
+        ("--valid", "--test") if flags[:1] == ["train"] else ("--data", "--valid", "--test")
+    ):
+        if flags.count(flag) > 1:  # The parser would keep only the last.
+            return 2, f"Error: {flag} is given twice, and takes one source. Join the files."
     try:
         command = typer.main.get_command(app)
         with command.make_context("annotated-transformer", arguments) as context:

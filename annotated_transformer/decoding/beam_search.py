@@ -123,9 +123,9 @@ class StepDecoder:
 
     def __init__(self, model: Any, src: Tensor, src_mask: Tensor, max_len: int) -> None:
         self.model = unwrapped(model)  # a compiled model would compile again for each length
+        self.memory = self.model.encode(src, src_mask)
         self.src, self.src_mask = src, src_mask.expand(len(src), -1, -1)
         self.cache = cache_for(self.model, max_len, (self.src[-1:], self.src_mask[-1:]))
-        self.memory = self.model.encode(self.src, self.src_mask)
 
     def best_tokens(self, tokens: Tensor, live: Tensor, search: Search) -> tuple[Tensor, Tensor]:
         """The log-probabilities and ids of the `beam` likeliest tokens after each row of `tokens`.

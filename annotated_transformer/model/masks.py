@@ -48,6 +48,10 @@ class CausalMask:
 
     padding: Tensor | None = None  # (batch, 1, keys), true at real tokens
 
+    def __post_init__(self) -> None:
+        if self.padding is not None and self.padding.dim() == 2:
+            raise InputError("A padding mask has the shape (batch, 1, keys). Use mask[:, None].")
+
     @cached_property
     def order_is_enough(self) -> bool:
         """Whether all padding comes last, where no real token can see it anyway."""
@@ -75,9 +79,17 @@ def allowed_pairs(mask: Tensor | CausalMask, query: Tensor, key: Tensor) -> Tens
         # Broadcasting works from the right, and would lay the batch axis over the heads.
         allowed = allowed.unsqueeze(1)
     sizes = zip(reversed(allowed.shape), reversed(scores), strict=False)
-    if allowed.dim() > len(scores) or any(have not in (1, need) for have, need in sizes):
+    # With a row for each sentence, two axes could be (batch, keys) as well as (queries, keys).
+    ambiguous = (
+        allowed.dim() == 2 and len(scores) > 2 and scores[0] > 1 and len(allowed) == scores[0]
+    )
+    if (
+        ambiguous
+        or allowed.dim() > len(scores)
+        or any(have not in (1, need) for have, need in sizes)
+    ):
         raise InputError(
             f"A mask of shape {tuple(mask.shape)} does not fit scores of shape {scores}. "
-            "Use (batch, 1, keys) for padding, or (batch, queries, keys)."
+            "Use (batch, 1, keys) for padding, or (batch or 1, queries, keys)."
         )
     return allowed[(None,) * (len(scores) - allowed.dim())]

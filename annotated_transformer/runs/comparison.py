@@ -28,9 +28,9 @@ from .options import FREE
 from .significance import chance, is_real
 from .translation_job import corpus_checksum
 from ..storage.architecture import Build
-from ..storage.folder import ModelFolder
-from ..storage.saving import SAMPLE, looks_ahead, name_of
-from ..translation.scoring import evaluate
+from ..storage.folder import CodeChanged, ModelFolder
+from ..storage.saving import looks_ahead, name_of, without_output
+from ..translation.scoring import Score, evaluate, score_key
 from ..translation.translator import Translator
 
 if TYPE_CHECKING:
@@ -142,8 +142,9 @@ class Comparison:
 def _same_idea(first: Row, second: Row) -> bool:
     """Whether two folders' configurations differ in nothing but the seed and the bookkeeping.
 
-    The record's `behavior` is what the untrained model computed under a fixed seed, so it shows an
-    edit to a chapter or to a `build`. Processors round it differently. Older folders have none.
+    The record's `behavior` is what the untrained model computed and learned under a fixed seed, so
+    it shows an edit to a chapter or to a `build`. Processors round it differently. Older folders
+    have none.
     """
     free_options = FREE - {"precision", "accumulate", "patience"} | {"seed"}
     observed = "given", "precision", "processor", "parameters", "looks_ahead", "behavior"
@@ -191,7 +192,7 @@ def _read_run(path: Path, name: str) -> Row:
     kept = _values(log, "kept_loss")
     loss = kept[-1] if kept else min(curve.values(), default=None)
     if not parameters:  # from an older release, or from `save`
-        parameters = sum(w.numel() for key, w in folder.weights().items() if key != SAMPLE)
+        parameters = sum(w.numel() for w in without_output(folder.weights()).values())
         if options.get("average", 1) > 1 and not kept:
             notify(f"{path} did not log the loss of its averaged model. Resume it once.")
             loss = None
@@ -215,8 +216,21 @@ def _load(path: Path, builds: list[Build], device: str | torch.device) -> Transl
     candidates = sorted(builds, key=lambda build: name_of(build) != name) if name else []
     for build in candidates[:-1]:
         with suppress(InputError):
-            return Translator.load(path, device=device, build=build)
-    return Translator.load(path, device=device, build=candidates[-1] if candidates else None)
+            return Translator.load(path, device=device, build=build, strict=True)
+    last = candidates[-1] if candidates else None
+    return Translator.load(path, device=device, build=last, strict=True)
+
+
+def _kept_score(path: Path, pairs: Sequence[Pair], beam: int | None, error: CodeChanged) -> Score:
+    """The score that `evaluate` kept for a run, from before the edit that `error` reports."""
+    folder = ModelFolder(path)
+    text = folder.description(*Translator._kind).text
+    if kept := folder._scores().get(score_key(folder.weights(), text, pairs, beam=beam)):
+        notify(f"The code has changed since {path} was saved. Using its scores from before.")
+        return Score(**kept)
+    command = f"`evaluate --model {path} --beam {beam or text.beam}`"
+    data = f"the same --data and --split (valid, if you gave none; {len(pairs):,} pairs)"
+    raise InputError(f"{error} Then run {command} with {data}, redo the edit, and compare again.")
 
 
 def _test_pairs(data: Any, split: str | None, text: Any, trained_on: set[str]) -> Sequence[Pair]:
@@ -256,11 +270,16 @@ def compare(
         notify("These runs differ in data or tokens, so their losses do not compare. Go by BLEU.")
     if data is not None:
         builds = list(build) if isinstance(build, Iterable) else [build] if build else []
-        translators = [_load(path, builds, device) for path in paths]
-        pairs = _test_pairs(data, split, translators[0].text, trained_on)
-        for row, translator in zip(rows, translators, strict=True):
-            row["bleu"], row["chrf"], row["signature"], _ = evaluate(translator, pairs, beam=beam)
-            row["looks_ahead"] = looks_ahead(translator.model)
+        text = ModelFolder(paths[0]).description(*Translator._kind).text
+        pairs = _test_pairs(data, split, text, trained_on)
+        for row, path in zip(rows, paths, strict=True):
+            try:
+                translator = _load(path, builds, device)
+                row["looks_ahead"] = looks_ahead(translator.model)
+                scores = evaluate(translator, pairs, beam=beam)
+            except CodeChanged as error:
+                scores = _kept_score(path, pairs, beam, error)
+            row["bleu"], row["chrf"], row["signature"], _ = scores
     if names := ", ".join(row["name"] for row in rows if row["looks_ahead"]):
         notify(f"The decoder of {names} looks ahead, so its loss is too good. Go by BLEU.")
     _name_groups(rows, configs)

@@ -139,7 +139,9 @@ class Run:
         self.path, self.ranks = Path(out).expanduser(), ranks or Ranks()
         self.folder, self.checkpoints = ModelFolder(self.path.absolute()), Checkpoints(self.path)
         self._lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        self._replacing = self.path / ".overwriting"  # there from the request until the renaming
         self._tensorboard: Any = None
+        self.with_output: Callable[[Any], Any] = dict  # `saving.with_output`, once there is a job
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -151,8 +153,13 @@ class Run:
         except OSError as error:
             reason = "Another run has it" if isinstance(error, filelock.Timeout) else error.strerror
             raise InputError(f"Cannot use {self.path}: {reason}. Choose another --out.") from error
+        was_replacing = self._replacing.exists()
         try:
             yield
+        except InputError:  # An --overwrite that was refused, unlike one that was killed, is over.
+            if not was_replacing:
+                self._replacing.unlink(missing_ok=True)
+            raise
         finally:
             self._lock.release()
             if is_new and not self.folder.files():  # A refused run leaves no folder behind.
@@ -173,6 +180,12 @@ class Run:
         if found and not is_ours:
             raise InputError(f"{self.path} holds {found[-1]}, but no run. Choose another --out.")
         has_begun = any(name in found for name in TOKENIZERS)  # It is written after config.json.
+        if overwrite and self.has_learned():
+            self._replacing.touch()
+        elif resume and self._replacing.exists():
+            problem = f"{self.path} still holds the old run, since --overwrite was stopped early."
+            advice = f"Repeat that command, or delete {self._replacing} to resume the old run."
+            raise InputError(f"{problem} {advice}")
         if overwrite or not (self.has_learned() or (resume and has_begun)):
             return None
         if not resume:
@@ -204,6 +217,7 @@ class Run:
         except OSError as error:
             problem = f"Cannot rename {self.path} to {old}: {error.strerror}."
             raise InputError(f"{problem} Choose another --out.") from error
+        (old / self._replacing.name).unlink(missing_ok=True)
         notify(f"Renamed the old run to {old}.")
         target.mkdir()
         self._lock.acquire()
@@ -251,6 +265,7 @@ class Run:
     @_writes
     def save(self, checkpoint: Checkpoint, keep: int, is_best: bool) -> None:
         """Save a checkpoint. It is also the model file if it is the best, or there is no best."""
+        checkpoint.add("model", self.with_output(checkpoint.part("model")))
         self.checkpoints.save(checkpoint, keep)
         if is_best or checkpoint.progress["best_step"] is None:
             self.folder.write_weights(checkpoint.part("model"))
@@ -258,7 +273,7 @@ class Run:
     @_writes
     def keep(self, weights: dict[str, Tensor], loss: float) -> None:
         """Keep a model that is no point of the curve. The log's last row gets its loss."""
-        self.folder.write_weights(weights)
+        self.folder.write_weights(self.with_output(weights))
         *rows, last = self.folder.metrics()
         self._write_log([*rows, last | {"kept_loss": loss}])
 

@@ -29,7 +29,7 @@ from .job import Batches, Job
 from .processes import Ranks
 from .run import Run
 from .updates import Checkpoint, Loss, WithLoss, make_optimizers
-from ..storage.saving import sample_of, set_weights, weights_of
+from ..storage.saving import set_weights, weights_of
 from ..training.devices import computing_in, random_state, set_random_state
 
 # %% ../../nbs/appendix/runs/trainer.ipynb #8a4a2597
@@ -253,7 +253,6 @@ class Trainer:
             raise InputError(f"Step {self.progress.step} overflowed, unsaved. {_IF_NOT_FINITE}")
         for rank, state in enumerate(self.ranks.gather(random_state(self.device))):
             checkpoint.add(f"random-{rank}" if rank else "random", state)
-        checkpoint.add("model", self._sample())
         self.run.save(checkpoint, max(self.options.keep_checkpoints, self.options.average), is_best)
         self.saved_at = time.monotonic()
 
@@ -338,10 +337,6 @@ class Trainer:
             raise InputError(f"The validation loss is not finite. {_IF_NOT_FINITE}")
         return loss
 
-    def _sample(self) -> dict[str, Tensor]:
-        """A user's own model is saved with its output on a fixed input."""
-        return sample_of(self.model) if self.job.description.build else {}
-
     def _call_back(self, kind: Literal["step", "validation"], loss: float) -> None:
         """Only `True` stops the run, since a callback may return a number by accident."""
         step, seconds = self.progress.step, self.progress.seconds
@@ -368,7 +363,7 @@ class Trainer:
         if self.progress.best_loss is not None and "ipykernel" not in sys.modules:
             loss = self._validation_loss()
             if loss < self.progress.best_loss:
-                self.run.keep(weights_of(self.model) | self._sample(), loss)
+                self.run.keep(weights_of(self.model), loss)
         state = f"Interrupted at step {self.progress.step}. {self.run.path} holds a usable model"
         raise Interrupted(int(received), f"{state}; go on with --resume, or resume=True in Python.")
 
@@ -386,7 +381,7 @@ class Trainer:
             set_weights(self.model, weights)
             loss = self._validation_loss()
             if not only_if_better or loss <= (progress.best_loss or 0):
-                self.run.keep(weights | self._sample(), loss)
+                self.run.keep(weights, loss)
                 kept = f"the mean of steps {steps}, whose validation loss is {loss:.3f}"
         verb = "Finished" if self.budget_used() >= 1 else "Stopped early"
         duration = f"{progress.seconds / 60:.1f} minutes of training"

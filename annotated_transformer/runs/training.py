@@ -10,8 +10,9 @@ import importlib.util
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, Literal, overload
 
 import torch
@@ -25,7 +26,6 @@ from annotated_transformer.runs.job import (
     DataFiles,
     Job,
     as_texts,
-    behavior,
     checksum,
     language_job,
 )
@@ -42,17 +42,28 @@ from annotated_transformer.runs.translation_job import (
 )
 from .updates import Loss
 from ..storage.architecture import Build
-from ..storage.folder import CONFIG, Description, ModelFolder, reading
+from annotated_transformer.storage.folder import (
+    CONFIG,
+    CodeChanged,
+    Description,
+    ModelFolder,
+    reading,
+)
 from annotated_transformer.storage.saving import (
+    FIXED_INPUT,
+    check_finite,
+    fixed_output,
+    gives_stored_output,
     looks_ahead,
     name_of,
     new_model,
     rebuild,
     require_build,
-    sample_of,
     set_weights,
     weights_of,
+    with_output,
 )
+from ..training.batch import Batch
 from annotated_transformer.training.devices import (
     computing_in,
     pick_device,
@@ -119,13 +130,21 @@ def _fine_tuning_options(saved: Description, given: Mapping[str, Any]) -> dict[s
 
 
 def _start_from(parent: ModelFolder, job: Job) -> None:
-    """Give the job's model the parent's weights. Each needs a place, but `build` may add others."""
+    """Give the job's model the parent's weights. Each needs a place, but the model may have more.
+
+    Fine-tuning an edited model is a fair experiment, since the new run saves what it computes.
+    """
     saved = parent.description(*_RESULTS[job.description.task]._kind)
     weights, fresh = parent.weights(), weights_of(job.model)
     if not saved.build:  # A tied matrix has several names, which `build` may have untied.
-        named = rebuild(saved.architecture, weights, None).state_dict()
-        weights |= {name: named[name] for name in named.keys() & fresh.keys()}
+        plain = saved.architecture.build()
+        set_weights(plain, weights_of(plain) | weights)
+        if not gives_stored_output(plain, weights, saved.architecture.vocab):
+            notify(f"An edit to the code has changed {parent.path}. Fine-tuning the edited model.")
+        aliases = plain.state_dict().keys() - weights_of(plain).keys()
+        weights |= {name: plain.state_dict()[name] for name in aliases & fresh.keys()}
     set_weights(job.model, fresh | weights)
+    check_finite(job.model, parent.path)
     if added := sorted(fresh.keys() - weights.keys()):
         notify(f"{parent.path} has no {', '.join(added)}: these start untrained.")
     if saved.task == "translate":
@@ -188,6 +207,7 @@ class _Request:
             "loss": name_of(self.loss),
             "precision": pick_precision(options.precision, device),
             "processor": processor_name(device),
+            "parameters": sum(parameter.numel() for parameter in job.model.parameters()),
         }
         if config:
             self._resume(run, job, config, record)
@@ -198,6 +218,8 @@ class _Request:
     def _paths(self) -> list[Any]:
         """The files and folders that the run reads, as far as we know them."""
         paths = [self.source, self.parent and self.parent.path]
+        if self.task == "lm" and isinstance(self.source, list | tuple):
+            paths += self.source
         if isinstance(self.source, DataFiles):
             paths += [*self.source.sources, *map(self.source.keywords.get, ("valid", "test"))]
         return [path for path in paths if isinstance(path, str | os.PathLike)]
@@ -217,12 +239,9 @@ class _Request:
         if self.build:
             _check_reloadable(job, self.build, "build makes another model each time")
         card = self.parent._card() if self.parent else None
-        record |= {
-            "fine_tuned": bool(self.parent),
-            "parent": self.parent and checksum([self.parent.config()]),
-            "behavior": behavior(job.description.architecture, self.build),
-            "parameters": sum(parameter.numel() for parameter in job.model.parameters()),
-        }
+        parent = self.parent and checksum([self.parent.config()])
+        record |= {"fine_tuned": bool(self.parent), "parent": parent}
+        record["behavior"] = _behavior(job, self.build)
         if replacing:
             run.set_aside()
         run.begin(job.description, record, card and _FINE_TUNED + card)
@@ -235,8 +254,10 @@ class _Request:
             raise InputError(f"{problem} differ from those of {run.path}. Give the same, {advice}")
         if self.build and not config["build"]:
             raise InputError(f"{run.path} began without build. Leave it out, {advice}")
-        if self.build and (latest := run.checkpoints.latest()):
+        if latest := run.checkpoints.latest():
             rebuild(job.description.architecture, latest.part("model"), self.build)
+        else:  # It starts afresh, with today's code.
+            record["behavior"] = _behavior(job, self.build)
         if before.get("fine_tuned") and not run.checkpoints.steps():
             if not self.parent:
                 raise InputError(f"{run.path} has no checkpoint yet. Give --init-from again.")
@@ -248,13 +269,38 @@ class _Request:
         run.update_record(**record)
 
 # %% ../../nbs/appendix/runs/training.ipynb #21109013
+@torch.random.fork_rng(devices=[])
+def _behavior(job: Job, build: Build | None) -> list[float]:
+    """A few numbers that change with the code of the model or of its training, whatever the seed.
+
+    `compare` tells ideas apart by them. They are an untrained model's output on the fixed input,
+    its losses in three updates, which depend on the dropout, the loss and the optimizer, and three
+    points of the learning rate schedule. The vocabulary's size may depend on the seed, so it is
+    fixed too, unless a user's `build` might rely on it.
+    """
+    torch.default_generator.manual_seed(0)
+    sizes, options = job.description.architecture, replace(job.recipe, precision="fp32")
+    model = new_model(sizes if build else replace(sizes, vocab=32), build)
+    outputs = fixed_output(model).log_softmax(-1)[:, 3].tolist()
+    trainer = Trainer(replace(job, model=model, recipe=options, objective=None), Run(""))
+    tokens = torch.tensor([FIXED_INPUT, [*FIXED_INPUT[3:], 0, 0, 0]])
+    steps = [trainer.train_step([Batch(tokens, tokens)], 1e-3) or (math.nan, 1) for _ in range(3)]
+    rates = [options.rate(step, step / 10**5) / options.lr for step in (10, 10**3, 5 * 10**4)]
+    return outputs + [loss / count for loss, count in steps] + rates
+
+
 def _check_reloadable(job: Job, build: Build, cause: str) -> None:
     """Try whether a user's model, as it is now, would come back from its folder."""
-    try:
-        rebuild(job.description.architecture, weights_of(job.model) | sample_of(job.model), build)
-    except InputError as error:
-        advice = "Keep its state in parameters and buffers: see register_buffer."
-        raise InputError(f"{cause}, so the model could not be loaded again. {advice}") from error
+    with suppress(CodeChanged):
+        copy = rebuild(job.description.architecture, weights_of(job.model), build)
+        # The tolerance is wide, since the model may be on another device than its copy.
+        agree = partial(
+            torch.allclose, fixed_output(job.model), rtol=0.002, atol=0.01, equal_nan=True
+        )
+        if agree(fixed_output(copy)) or not agree(fixed_output(job.model)):  # or it is random
+            return
+    advice = "Keep its state in parameters and buffers: see register_buffer."
+    raise InputError(f"{cause}, so the model could not be loaded again. {advice}")
 
 
 def _check_is_sum(job: Job, loss: Loss) -> None:
@@ -339,8 +385,8 @@ def train(  # type: ignore[misc]
     """Train in the folder `out`, and return the model that did best on validation.
 
     `corpus` is what `load_corpus` returns or takes, or a list of corpora to mix by `weights`.
-    With `task="lm"` it is the path of a text file, and the result is a `LanguageModel`. The task
-    defaults to that of the run or model that you continue, and else to "translate".
+    With `task="lm"` it is a text file or a list of them, and the result is a `LanguageModel`. The
+    task defaults to that of the run or model that you continue, and else to "translate".
 
     The main options are these. `train --help` and the Options page list them all.
 
@@ -379,6 +425,7 @@ def train(  # type: ignore[misc]
 
         job, fine_tuning = ranks.from_first(prepare)
         sizes = job.description.architecture
+        run.with_output = partial(with_output, sizes, build=build)
         job = replace(job, model=(new_model(sizes, build) if model is None else model).to(device))
         count = sum(parameter.numel() for parameter in job.model.parameters())
         name = f"The model of {name_of(build)}" if build else _summary(job.description)
@@ -388,6 +435,7 @@ def train(  # type: ignore[misc]
         Trainer(job, run, loss, [*callbacks, _probe(job, run, build, loss)]).fit(fine_tuning)
         best, card = ranks.from_first(lambda: (run.folder.weights(), run.folder._card()))
     trained = _RESULTS[job.description.task]._from(job.description, best, card, build)
+    trained._folder = run.folder
     if ranks.rank == 0:
         _report(trained, data, corpus, device)
     return trained

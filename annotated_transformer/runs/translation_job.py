@@ -50,6 +50,7 @@ from ..text.protected import are_common, are_copied, with_placeholders
 from ..text.sentences import are_paragraphs, are_prose
 from ..translation.loss import SampledLoss, translation_loss
 from ..translation.settings import TextSettings
+from ..translation.translator import look_like_sources
 
 # %% ../../nbs/appendix/runs/translation_job.ipynb #4d3445bf
 def read_files(files: DataFiles, known: TextSettings, resumed: bool) -> list[Corpus]:
@@ -227,7 +228,9 @@ def translation_job(
 ) -> Job:
     """Turn a corpus into batches of token ids, and make an encoder-decoder to learn them."""
     sizes = check_architecture(Architecture, options, options.max_source_length)
-    text = TextSettings.pick(vars(options))
+    sources = [source for source, _ in _sample(corpus.train)]
+    detect = are_prose(sources) and look_like_sources(sources, corpus.src, corpus.tgt)
+    text = TextSettings.pick(vars(options) | {"detect_language": detect})
     text = replace(text, src=corpus.src, tgt=corpus.tgt, synthetic=corpus.synthetic)
     notify(repr(corpus))
     chosen: Sequence[int] = range(len(corpus.train))

@@ -13,7 +13,7 @@ from typing import Any
 from ..errors import InputError
 
 # %% ../../nbs/appendix/storage/migrations.ipynb #3c504060
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # What a model did before it had these settings. The values are history, and must not follow a
 # change of today's defaults. Format 1 has none of them, and format 2 only those of the model.
@@ -58,6 +58,7 @@ def migrate_config(config: dict[str, Any], tokenizer: bytes) -> dict[str, Any]:
     options = _MODEL | {"precision": "fp32", "average": 1}
     if config["task"] == "translate":
         learned = {"placeholders": _knows_placeholders(config, tokenizer)}
+        learned["detect_language"] = config["text"].get("split_sentences", False)  # on for prose
         config["text"] = _DECODING | _TEXT | learned | config["text"]
         options |= _DECODING | _TEXT | _TRANSLATION_DATA
     if "training" in config:

@@ -6,8 +6,8 @@
 __all__ = ['MOST_TOKENS', 'AttentionMaps', 'Replay', 'check_length', 'attention_maps']
 
 # %% ../../nbs/appendix/translation/attention_maps.ipynb #3df6ce11
+import copy
 import os
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,7 +20,6 @@ from ..errors import InputError, notify
 from ..model.attention import record_attention
 from ..model.masks import subsequent_mask
 from ..model.parts import unwrapped
-from ..model.transformer import evaluating
 from ..plots import figure, heatmap
 from .lines import prepare_lines, split_line
 from .translator import Translator
@@ -145,10 +144,18 @@ def _merge_groups(weights: Tensor, kind: str, groups: Tensor) -> Tensor:
     return (members / members.sum(dim=0)).T @ weights if kind == "encoder" else weights
 
 
+def _private_copy(model: Any) -> Any:
+    """New modules around the same tensors. What another thread runs leaves no weights in these."""
+    values = [value for module in model.modules() for value in vars(module).values()]
+    tensors = [*model.parameters(), *model.buffers(), *filter(torch.is_tensor, values)]
+    return copy.deepcopy(model, {id(tensor): tensor for tensor in tensors})
+
+
 def _record(model: Any, replay: Replay) -> dict[str, Tensor]:
     """Run the pass, and return each kind's weights as `(layers, heads, queries, keys)`."""
     kinds, device = _attention_kinds(model, replay), next(model.parameters()).device
     calls: dict[str, list[Tensor]] = {kind: [] for kind in kinds.values()}
+    unused = set(kinds)
 
     def keep(module: Any, *_: Any) -> None:  # after each call, since layers may share a module
         if (weights := getattr(module, "attn", None)) is None:
@@ -156,11 +163,14 @@ def _record(model: Any, replay: Replay) -> dict[str, Tensor]:
         if replay.groups is not None:  # merge at once, to free the large tensor
             weights, module.attn = _merge_groups(weights, kinds[module], replay.groups), None
         calls[kinds[module]].append(weights)
+        unused.discard(module)
 
-    with evaluating(model), record_attention(model), ExitStack() as hooks:
-        for module in kinds:
-            hooks.enter_context(module.register_forward_hook(keep))
-        model(*(x if x is None else x.to(device) for x in replay.arguments))
+    for module in kinds:
+        module.register_forward_hook(keep)
+    with record_attention(model):
+        model.eval()(*(x if x is None else x.to(device) for x in replay.arguments))
+    if unused:
+        raise InputError("An attention module was not called. Change layers by subclassing them.")
     return {kind: torch.cat(layers) for kind, layers in calls.items()}
 
 
@@ -177,5 +187,5 @@ def attention_maps(
         raise InputError("This is no loaded model. For a bare network, use record_attention.")
     source = [piece.replace("\n", "↵").strip("▁ ") or "▁" for piece in replay.source]
     target = [piece.replace("\n", "↵").strip("▁ ") or "▁" for piece in replay.target]
-    weights = _record(unwrapped(translator.model), replay)
+    weights = _record(_private_copy(unwrapped(translator.model)), replay)
     return AttentionMaps(source, target, replay.result, weights)

@@ -117,6 +117,7 @@ def export_ctranslate2(translator: Translator, out: Path) -> None:
     first, as `Translator.encode` does; `text.json` in the folder says whether to lowercase it.
     A model that CTranslate2 would compute differently is refused, and nothing is written.
     """
+    translator._require_unedited()
     try:
         import ctranslate2
     except ImportError as error:

@@ -36,6 +36,7 @@ class TextSettings(Validated):
     split_sentences: bool = False
     protect: bool = False
     placeholders: bool = False  # whether the model was trained to copy X1, X2 and so on
+    detect_language: bool = False  # whether to copy a line that is clearly in the target language
 
     def _longest(self, source: int) -> int:
         """The most tokens to generate for a source of this length."""

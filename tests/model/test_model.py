@@ -17,6 +17,8 @@ from annotated_transformer import (
     PositionalEncoding,
     PositionwiseFeedForward,
     attention,
+    beam_search,
+    greedy_decode,
     make_model,
     record_attention,
     subsequent_mask,
@@ -135,12 +137,28 @@ def test_compact_mask_equals_dense_wherever_the_padding_is(row):
 def test_masks_never_broadcast_over_heads():
     attn, x = MultiHeadedAttention(4, 16, 0.0), torch.randn(4, 4, 16)
     with record_attention(attn):
-        attn(x, x, x, subsequent_mask(4)[0])
-        assert torch.equal(attn.attn > 0, subsequent_mask(4).expand(4, 4, 4, 4))
+        attn(x[:3], x[:3], x[:3], subsequent_mask(4)[0])
+        assert torch.equal(attn.attn > 0, subsequent_mask(4).expand(3, 4, 4, 4))
     q, mask = torch.randn(4, 4, 4, 2), torch.rand(4, 4, 4) > 0.5
     assert torch.equal(attention(q, q, q, mask)[1] > 0, mask[:, None].expand(4, 4, 4, 4))
     with pytest.raises(InputError, match=r"\(4, 1, 3\)"):
         attn(x, x, x, torch.ones(4, 1, 3))
+
+
+@pytest.mark.parametrize("rows", [2, 3, 5])
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_padding_mask_without_its_middle_axis_is_refused_at_any_batch_size(rows, fused):
+    model, src = small_model(), torch.tensor([[3, 4, 2], *[[3, 2, 0]] * (rows - 1)])
+    model.encoder.layers[0].self_attn.fused, x = fused, torch.randn(rows, 3, 16)
+    for call in (
+        lambda mask: model.encode(src, mask),
+        lambda mask: attention(x, x, x, mask),
+        lambda mask: greedy_decode(model, src, mask, 4, 1),
+        lambda mask: beam_search(model, src, mask, 4, 1, 2, beam=3),
+        CausalMask,
+    ):
+        with pytest.raises(InputError, match=r"\(batch, 1, keys\)"):
+            call(src != 0)
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.float32])

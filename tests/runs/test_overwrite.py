@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from helpers import SMALL, flags, posix_only, write_pairs
@@ -134,3 +135,18 @@ def test_a_folder_that_cannot_be_renamed_stays_as_it_is(corpus, old, out, monkey
     with pytest.raises(InputError, match="Cannot rename.*busy"):
         train(corpus, out, overwrite=True, **NEW)
     assert contents(out) == contents(old)
+
+
+def test_resume_after_a_kill_during_preparation_never_finishes_the_old_run(corpus, old, out):
+    killed = mock.patch(
+        "annotated_transformer.runs.training.translation_job", side_effect=SystemExit
+    )
+    with killed, pytest.raises(SystemExit):
+        train(corpus, out, overwrite=True, **NEW)
+    for _ in range(2):
+        with pytest.raises(InputError, match="still holds the old run"):
+            train(corpus, out, resume=True)
+    train(corpus, out, overwrite=True, **NEW)
+    assert contents(out.with_name("run.old-1")) == contents(old)
+    train(corpus, out, resume=True)
+    assert width(out) == 8

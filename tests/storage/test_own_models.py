@@ -130,7 +130,7 @@ def test_the_wrong_build_or_none_is_refused_everywhere(corpus, gelu_run, tmp_pat
     run = shutil.copytree(gelu_run, tmp_path / "run")
     for build, cause in (
         (None, "Pass that function"),
-        (lambda a: a.build(), "not the saved one"),
+        (lambda a: a.build(), "another output"),
         (own.Recurrent, "do not fit"),
     ):
         with pytest.raises(InputError, match=cause):
