@@ -126,11 +126,14 @@ def _labs(
         print(path)
 
 # %% ../../nbs/appendix/cli/commands.ipynb #241cd719
-def _write_csv(rows: Any, file: Path | None) -> None:
-    if file:
-        write_atomically(file, as_csv(rows).encode("utf-8-sig"))  # the BOM tells Excel the encoding
-    else:
-        print(as_csv(rows), end="", flush=True)
+def _save_table(rows: list[Any], file: Path | None) -> None:
+    """Write a table that has more than its header. If that fails, the marks are shown instead."""
+    try:
+        if file and rows[1:]:
+            write_atomically(file, as_csv(rows).encode("utf-8-sig"))  # the BOM is for Excel
+    except OSError:
+        print(as_csv(rows), end="", file=MESSAGES)
+        raise
 
 
 @app.command("grade")
@@ -140,39 +143,43 @@ def _grade(
     seconds: Annotated[float, Option(help="The time limit for each notebook.")] = 120,
     steps: Annotated[list[Path] | None, Option(help="Your own lab's .py; repeatable.")] = None,
     students: Annotated[Path | None, Option(help="A new CSV of each student's total.")] = None,
+    layout: Annotated[str, Option(help="For --students: a platform, or like */{student}.")] = "",
 ) -> None:
     """Grade lab notebooks into a CSV. It runs the students' code, so use a container."""
-    from annotated_transformer.course.grading import Grade, Marked, mark_all
+    from annotated_transformer.course.grading import Grade, Marks, mark_all
     from annotated_transformer.course.students import by_student
     from annotated_transformer.runs.trainer import Interrupted
 
-    # A class takes a while to grade. So we check the files first, and a stopped command still
-    # writes the rows that it has.
+    # A class takes a while to grade. So we try the files first, and save after each notebook.
     for file in filter(None, [out, students]):
-        if not file.parent.is_dir():
-            raise InputError(f"There is no folder {file.parent}. Make it, or choose another file.")
         if file.exists():
             raise InputError(f"{file} exists already, and is never overwritten. Choose another.")
+        write_atomically(file, b"")
+        file.unlink()
     if out and students and out.resolve() == students.resolve():
         raise InputError("--out and --students are two tables. Give each a file of its own.")
-    results: dict[str, Marked | None] = {}
+    results: Marks = {}
+    grades: list[Grade] = []
 
     def stop(number: int, _: Any) -> None:
         signal.signal(number, signal.SIG_IGN)  # a second one must not cut the cleanup short
-        done = sum(map(bool, results.values()))
-        raise Interrupted(number, f"Interrupted. The table has {done} of {len(results)} files.")
+        raise Interrupted(number, f"Interrupted. It graded {len(grades)} of {len(results)} files.")
 
     with ExitStack() as handlers:
         for number in signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
             if signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
                 handlers.callback(signal.signal, number, signal.signal(number, stop))
         try:
-            mark_all(folder, seconds, steps or [], results)
+            for results in mark_all(folder, seconds, steps or []):
+                grades = [marked.grade for marked in results.values() if marked]
+                totals = by_student(results, layout) if students else []
+                _save_table([Grade._fields, *grades], out)
+                _save_table(totals, students)
         finally:
-            if grades := [marked.grade for marked in results.values() if marked]:
-                _write_csv([Grade._fields, *grades], out)
-                if students:
-                    _write_csv(by_student(results), students)
+            if grades and not out:
+                print(as_csv([Grade._fields, *grades]), end="", flush=True)
+    if any(None in row for row in totals):
+        raise InputError(f"Two notebooks claim one mark in {students}. Choose, or fix --layout.")
 
 # %% ../../nbs/appendix/cli/commands.ipynb #43e91ab1
 def _run(arguments: list[str]) -> tuple[int, str]:

@@ -90,10 +90,10 @@ def test_a_language_model_notices(tmp_path):
 def test_translating_goes_on_but_nothing_is_scored_or_copied(corpus, tmp_path, capsys):
     with edited(scale):
         translator = Translator.load(TOY)
-        assert translator.translate([corpus.test[0][0]]) == [corpus.test[0][1]]
+        assert translator.translate([corpus.valid[0][0]]) == [corpus.valid[0][1]]
         assert capsys.readouterr().err.count(BLAME) == 1
         for use, argument in (
-            (evaluate, corpus.test),
+            (evaluate, corpus.valid),
             (Translator.save, tmp_path),
             (export_ctranslate2, tmp_path),
         ):
