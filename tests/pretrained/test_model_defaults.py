@@ -14,6 +14,7 @@ from test_pretrained import TEXT, change_config, saved
 from torch.testing import assert_close
 
 from annotated_transformer import InputError, load_pretrained
+from annotated_transformer.cli.commands import _run
 from annotated_transformer.pretrained.whisper import log_mel
 
 PROMPT = "The woman looks at the dog."
@@ -73,6 +74,17 @@ def test_lengths_and_suppressed_tokens_are_followed(tmp_path, file, settings):
     ids = ours.encode(PROMPT)[None]
     expected = ours.tokenizer.decode(theirs.generate(ids, **settings)[0]).removeprefix(PROMPT)
     assert "".join(ours.generate(PROMPT)) == expected != ""
+
+
+@pytest.mark.parametrize(
+    "save, settings", [(saved_t5, {}), (partial(saved, family="llama"), {"do_sample": False})]
+)
+def test_the_command_has_the_models_defaults(tmp_path, capsys, save, settings):
+    save(tmp_path)
+    [expected] = texts(asking(tmp_path, max_new_tokens=12, **settings), temperature=0)
+    capsys.readouterr()
+    assert _run(["generate", PROMPT, "--model", str(tmp_path)]) == (0, "")
+    assert capsys.readouterr().out == expected + "\n"
 
 
 def test_stop_strings_are_followed(tmp_path):
