@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from book import ROOT
-from site_pages import finish, prepare
+from site_pages import finish, patterns_script, prepare
 from site_search import mend_search
 
 from annotated_transformer.course import write_labs
@@ -77,6 +77,7 @@ def build(copy: Path) -> None:
     (docs / ".nojekyll").touch()
     for script in (ROOT / "nbs" / "site").glob("*.js"):
         shutil.copy(script, docs / "site")
+    (docs / "site" / "patterns.js").write_text(patterns_script(), "utf-8")
     shutil.copytree(ROOT / "annotated_transformer" / "bundled", docs / "bundled")
     write_labs(docs / "labs" / "blank")
     for page in docs.rglob("*.html"):

@@ -1,6 +1,8 @@
 """What a notebook needs before Quarto renders it, and what its page needs afterwards."""
 
 import ast
+import json
+import mimetypes
 import os
 import re
 import textwrap
@@ -8,14 +10,30 @@ from itertools import pairwise
 from pathlib import Path
 
 import nbformat
+import publicsuffixlist
 from book import ONWARD, SETUP, read, tagged
 
 from annotated_transformer.course.handouts import stub_answers
+from annotated_transformer.text.typography import PATTERNS, pattern
 
+READING = ["patterns", "trigrams", "tokenizer", "model", "pasted", "reading", "figures"]
 SCRIPTS = {  # by the id of the element that they bring to life
-    "translator": ["tokenizer", "model", "reading", "figures", "translator"],
-    "walk": ["tokenizer", "model", "reading", "figures", "stages", "diagram", "follow"],
+    "translator": [*READING, "translator"],
+    "walk": [*READING, "stages", "diagram", "follow"],
 }
+
+
+def patterns_script() -> str:
+    """The library's table of patterns, and the endings of hosts and files, as the page reads them."""
+    table = {name: pattern(name).pattern for name in PATTERNS["patterns"]}
+    rules = Path(publicsuffixlist.PSLFILE).read_text("utf-8").splitlines()
+    domains = {rule.rpartition(".")[2] for rule in rules if rule and not rule.startswith("//")}
+    files = {ending[1:] for ending in mimetypes.MimeTypes().types_map[True] if len(ending) > 2}
+    return (
+        "// Written by the site's build, from annotated_transformer/stored/patterns.ini.\n"
+        f"const PATTERNS = {json.dumps(table, indent=2)};\n"
+        f"const ENDINGS = {json.dumps(sorted(domains | files))};\n"
+    )
 
 
 def fold_answers(lab: nbformat.NotebookNode, name: str) -> None:

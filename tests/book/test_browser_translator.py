@@ -11,8 +11,9 @@ from annotated_transformer import ModelFolder, Translator
 from annotated_transformer.book.helpers import SENTENCE
 from annotated_transformer.data.synthetic import synthetic_pairs
 from annotated_transformer.data.text import normalize
-from annotated_transformer.text.protected import kept_spans
+from annotated_transformer.text.typography import PATTERNS, pattern
 from annotated_transformer.translation.attention_maps import attention_maps
+from annotated_transformer.translation.lines import split_line
 
 pytestmark = pytest.mark.slow
 OPACITIES = """canvases => canvases.map(c =>
@@ -112,40 +113,83 @@ def test_odd_input_gets_a_message(page, site):
     for text, message in [
         (" ", "Type a German sentence"),
         (" ?", "Type a German sentence"),
-        ("WO IST DER BAHNHOF?", "in capitals"),
-        ("Es sind -5 Grad.", "would garble “-5”"),
         ("Hund " * 150, "150 tokens"),
         ("Ja. " * 300, "1200 characters"),
-        ("Ich warte <img src=x>.", "would garble “<img”"),
+        ("Ich warte <img src=x>.", "Done."),
     ]:
         assert message in submit(page, text)
     assert page.locator("#translator img").count() == 0
-    doubts = page.evaluate(
-        "warnings('17:45, 1.299,50 und 7', '5:45, 1,299.50 and 7', [{token: 9}])"
+    doubts = page.evaluate("warnings(masked('Um 17:45 sind es 7 oder 8'), '7', [{token: 9}])")
+    assert [doubt[:12] for doubt in doubts] == ["Check 17:45:", "Check 8: the", "The model di"]
+
+
+KEPT = [
+    "😊", "👩‍👩‍👧", "🇩🇪", ":-)", "anna@example.org", "https://example.org/a?b=1", "example.org", "bericht.pdf",
+    "bis.dann", "{name}", "%d", "@anna", "snake_case", "`ls`", "**fett**", "<b>viel</b>", "&", "&amp;", "H&M",
+    "DE89 3704 0044 0532 0130 00", "12.03.2031", "24.12.", "v2.1", "10:30", "-3 °C", "1.500,- €", "1,5-2,5 mg",
+    "2,5mal", "Version 1.500", "192.168.100.200", "٤٥٦٧٨", "(ein Arzt)", "„Hilfe! Feuer!“", "[sehr oft]",
+]  # fmt: skip
+PASTED = [
+    "12,99 €", "am 24.12.", "Das kostet 12,99 €.", "Salz & Pfeffer", "Es sind -3 °C.", "", "WO IST DIE STRASSE?",
+    "  - **Es sind 1,500 Liter.**", "„Ich komme morgen. Bring das Geld mit.“", "(Der Zug ist spät.) Wir warten 😊",
+    "„Wo bist du?“, fragte sie.", "Er sagte: „Das kostet 5 €.“ Dann ging er.", "Wir warten hier (am Bahnhof).",
+    "Wir kommen am 24.12. zu dir.", "Sie wohnt im 3. Stock. Er ist 45. Danke dir 😊 Bis morgen.",
+]  # fmt: skip
+
+
+def test_the_page_takes_a_text_apart_by_the_librarys_table(page, site, bundled):
+    page.goto(f"{site}/translate.html")
+    table = {name: pattern(name).pattern for name in PATTERNS["patterns"]}
+    assert page.evaluate("PATTERNS") == table
+    forms = "Ich sehe {} hier.", "{} ist gut.", "Wir warten auf {}"
+    texts = [*PASTED, *(form.format(kept) for form, kept in product(forms, KEPT))]
+    found = page.evaluate(
+        """async texts => {
+            const { tokenizer } = await load();
+            return texts.map(text => splitLine(text, tokenizer, new Set()).sentences.map(
+                ({ before, text, kept, after }) => [before, text, kept.map(one => one.original), after]));
+        }""",
+        texts,
     )
-    assert [doubt[:12] for doubt in doubts] == ["Check 17:45:", "The model di"]
+    for text, sentences in zip(texts, found, strict=True):
+        _, expected, _ = split_line(text, bundled.tokenizer, bundled.text, None)
+        assert sentences == [[s.before, s.text, [*s.kept.values()], s.after] for s in expected], (
+            text
+        )
 
 
-def test_what_only_the_library_carries_over_is_named_and_never_translated(page, site):
+def test_pasted_lines_come_out_as_from_the_library(page, site, bundled):
+    page.goto(f"{site}/translate.html")
+    assert submit(page, "\n".join(PASTED)).startswith("Done.")
+    lines = page.locator("#english").inner_text().split("\n")
+    assert lines == bundled.translate(PASTED, beam=1)
+    assert lines[0] == "12.99 €" and "24.12." in lines[1] and " & " in lines[3]
+    assert submit(page, "12,99 €") == "Done."
+    expect(page.locator("#english")).to_have_text("12.99 €")
+
+
+def test_it_says_when_a_text_is_not_german(page, site):
     page.goto(f"{site}/index.html")
-    for odd in [
-        "😊", "👩‍👩‍👧", "🇩🇪", ":-)", "anna@example.org", "https://example.org/a?b=1", "example.org",
-        "bericht.pdf", "{name}", "%d", "@anna", "#urlaub", "snake_case", "`ls`", "**fett**",
-        "DE89370400440532013000", "01761234567", "12.03.2031", "v2.1", "A320",
-    ]:  # fmt: skip
-        submit(page, "Gut.")
-        assert kept_spans(text := f"Ich sehe {odd} hier."), odd
-        assert f"would garble “{odd}”" in submit(page, text)
+    for text in "hello", "How are you?", "¿Dónde está la estación?", "你好", "Gut.\nThank you":
+        assert "reads only German" in submit(page, text)
         expect(page.locator("#english")).to_be_empty()
+    page.get_by_role("button", name="Translate it anyway").click()
+    expect(page.locator("#english")).not_to_be_empty()
+    for text in "Hallo", "Ja", "Ich heiße Priya Chowdhury.":
+        assert submit(page, text) == "Done."
+    mixed = "Ich habe heute leider überhaupt keine Zeit für dich. I couldn't find my keys."
+    assert "left unchanged" in submit(page, mixed)
+    expect(page.locator("#english")).to_contain_text("I couldn't find my keys.")
+    page.get_by_role("button", name="Where is the train station?").click()
+    expect(page.locator("#german")).to_have_value("Wo ist der Bahnhof?")
 
 
 @pytest.mark.parametrize(
     ("sentences", "note"),
     [
         (["Es regnet.", "Wo ist mein Schirm?", "Ich weiß es nicht!"], "Done."),
-        (["Dr. Weber kommt am 3. Mai.", "Er bleibt z. B. bis 2031."], "whether “3.” ends"),
-        (['Sie sagt: "Das E-Mail-Konto (meins) kostet 89,50 €."', "So geht's.", "Ja!"], "Done."),
-        (['Er rief "Hilfe!" und lief weg.', "Die 3-Zimmer-Wohnung kostet 3 Mio. Euro."], "“Mio.”"),
+        (["Dr. Weber kommt am 3. Mai.", "Er bleibt z. B. bis 2031."], "whether “Dr.” ends"),
+        (["Die 3-Zimmer-Wohnung kostet 3 Mio. Euro.", "So geht's."], "“Mio.”"),
     ],
 )
 def test_sentences_are_translated_one_by_one(page, site, bundled, sentences, note):

@@ -278,7 +278,7 @@ def test_an_odd_address_says_what_is_wrong(page, site):
     expect(page.locator("#status")).to_contain_text("“<b>” was left on")
     expect(page.locator("#status")).to_contain_text("the first: “Es regnet.”")
     page.goto(f"{site}/follow.html#text=%F0%9F%98%8A")
-    expect(page.locator("#status")).to_contain_text("would garble “😊”")
+    expect(page.locator("#status")).to_contain_text("Type a German sentence")
     expect(page.locator("#figures")).to_be_hidden()
 
 
