@@ -157,6 +157,7 @@ class LanguageModel(Saveable, ModelWrapper):
         A model of ours sees BOS before every window, as in training. A pretrained one sees the
         token before the window, so the text's first token is not scored.
         """
+        self._require_unedited()
         codec, context = self._codec, self.text.context
         ids = [*codec.prefix, *codec.ids(text)]
         count = len(ids) - 1
