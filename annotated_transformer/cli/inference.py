@@ -48,10 +48,12 @@ def _load_model(
     task: str | None = None,
     adapter: Path | None = None,
     length_margin: int | None = None,
+    strict: bool = False,
 ) -> Any:
     """The model that a command's flags name. With a `task`, one of our folders must be of that task.
 
     A command that also takes pretrained models passes `name` as a string, which may be a hub name.
+    `strict` refuses a model whose code has changed since it was saved.
     """
     from annotated_transformer.pretrained.loading import is_pretrained
 
@@ -61,9 +63,10 @@ def _load_model(
         return library.load_pretrained(name, device=device, adapter=adapter)
     if adapter:
         raise InputError("--adapter is for a pretrained model. Leave it out.")
+    options: dict[str, Any] = {"device": device, "build": function_named(build), "strict": strict}
     if (task or library.ModelFolder(name).config()["task"]) == "lm":
-        return library.LanguageModel.load(name, device=device, build=function_named(build))
-    translator = library.Translator.load(name, device=device, build=function_named(build))
+        return library.LanguageModel.load(name, **options)
+    translator = library.Translator.load(name, **options)
     if length_margin is not None:
         translator.text = replace(translator.text, length_margin=length_margin)
     return translator
@@ -227,7 +230,7 @@ def evaluate_command(
     from annotated_transformer.data.corpus import pairs_to_score
     from annotated_transformer.language.text import load_texts, read_running_text
 
-    loaded = _load_model(model, build, device, length_margin=length_margin)
+    loaded = _load_model(model, build, device, length_margin=length_margin, strict=True)
     if isinstance(loaded, library.Translator):
         pairs = pairs_to_score(corpus_for(loaded.text, data, src, tgt), split, "test")
         options: Any = {"length_penalty": length_penalty, "split_sentences": split_sentences}
@@ -281,7 +284,7 @@ def export_command(
     from annotated_transformer.runs.run import average_checkpoints
     from annotated_transformer.translation.export import export_ctranslate2
 
-    loaded = _load_model(model, build)
+    loaded = _load_model(model, build, strict=True)
     if average:
         average_checkpoints(loaded, library.ModelFolder(model).path, average)
     if format != "ctranslate2":

@@ -211,7 +211,7 @@ class Translator(Saveable):
         texts = text_list(texts, "translate")
         if check_input:
             _refuse_subtitles(texts)
-        detect = check_input
+        detect = check_input and self.text.detect_language
         kept = [
             detect and _in_target_language(text, self.text.src, self.text.tgt) for text in texts
         ]

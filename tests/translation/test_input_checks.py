@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import SMALL
 
-from annotated_transformer import InputError, Translator, load_corpus
+from annotated_transformer import Corpus, InputError, Translator, evaluate, load_corpus, train
+from annotated_transformer.translation.scoring import score
 from annotated_transformer.translation.translator import _in_target_language, look_like_sources
 
 ENGLISH = "I couldn't find my keys this morning."
@@ -83,6 +85,21 @@ def test_other_languages(bundled, src, tgt, source, target):
 )
 def test_without_two_known_languages_every_line_is_translated(bundled, names):
     assert translate(relabeled(bundled, *names), [ENGLISH])[1] == []
+
+
+def test_evaluate_scores_the_model_alone(bundled):
+    pairs = [(ENGLISH, ENGLISH), ("00:01.000 --> 00:03.500", "Good morning to all of you.")]
+    lines, _ = translate(bundled, [source for source, _ in pairs], check_input=False)
+    assert lines[0] != ENGLISH
+    assert evaluate(bundled, pairs) == score(lines, [target for _, target in pairs])
+
+
+@pytest.mark.parametrize(("src", "tgt", "unchanged"), [("de", "en", [1]), ("en", "de", [])])
+def test_a_model_with_misnamed_languages_gets_every_line(tmp_path, src, tgt, unchanged):
+    pairs = [(f"Ich habe heute {n} Schlüssel gefunden.", f"I found {n} keys.") for n in range(40)]
+    corpus = Corpus(train=pairs[5:], valid=pairs[:5], test=[], src=src, tgt=tgt)
+    train(corpus, tmp_path, steps=1, **SMALL)
+    assert translate(Translator.load(tmp_path), [GERMAN, ENGLISH], beam=1)[1] == unchanged
 
 
 def test_misnamed_sources_are_noticed():
