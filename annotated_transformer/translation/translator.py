@@ -203,27 +203,29 @@ class Translator(Saveable):
     ) -> list[str] | list[list[Translation]]:
         """One line for each text, in order; with `n_best`, a list of `Translation`s.
 
-        A blank text gives an empty line. A text that is clearly in the target language comes back
-        unchanged, with a warning. Subtitles are refused.
+        A blank text gives an empty line. A text or sentence that is clearly in the target language
+        comes back unchanged, with a warning. Subtitles are refused.
         """
         if not (n_best is None or (isinstance(n_best, Integral) and 1 <= n_best <= 1000)):
             raise InputError(f"n_best must be a whole number from 1 to 1000, not {n_best!r}.")
         texts = text_list(texts, "translate")
         if check_input:
             _refuse_subtitles(texts)
-        detect = check_input and self.text.detect_language
-        kept = [
-            detect and _in_target_language(text, self.text.src, self.text.tgt) for text in texts
-        ]
-        wanted = ["" if keep else text for text, keep in zip(texts, kept, strict=True)]
-        lines = prepare_lines(wanted, self.tokenizer, self.text, split_sentences)
+
+        def keep(text: str) -> bool:  # asked of each line, and then of each sentence of the others
+            detect = check_input and self.text.detect_language
+            return detect and _in_target_language(text, self.text.src, self.text.tgt)
+
+        kept = {index for index, text in enumerate(texts) if keep(text)}
+        wanted = ["" if index in kept else text for index, text in enumerate(texts)]
+        lines = prepare_lines(wanted, self.tokenizer, self.text, split_sentences, keep)
         sources = [ids for line in lines for ids in line.sources]
         searched = iter(self._search(sources, beam, length_penalty, n_best))
         choices: list[list[Candidate]] = []
         for index, line in enumerate(lines):
             beams = list(islice(searched, len(line.sources)))
             choices.append(_alternatives(line, beams, n_best or 1))
-            if kept[index]:
+            if index in kept:
                 choices[index] = [(" ".join(texts[index].splitlines()), [])]
                 on_warning(
                     index, "is more like the target language than the source: left unchanged."

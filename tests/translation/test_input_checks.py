@@ -55,11 +55,19 @@ def test_english_comes_back_as_typed(bundled, text):
         "Das Meeting ist im Home Office.",
         "Der Film The Lord of the Rings war gut.",
         "Siehe https://example.com/how-to-get-started-with-the-things-that-you-should-know",
-        f"{ENGLISH} They were nowhere in the house, so I was late for work. Wo ist der Bahnhof?",
     ],
 )
 def test_german_with_english_in_it_is_translated(bundled, text):
     assert translate(bundled, [text]) == translate(bundled, [text], check_input=False)
+
+
+@pytest.mark.parametrize(
+    "form", ["{de} {en}", "{en} {de}", "{en} {en} {en} {de} {en}", "{de} ({en}) {de}"]
+)
+def test_in_a_mixed_line_only_the_german_is_translated(bundled, form):
+    [translation] = bundled.translate([GERMAN])
+    lines, told = translate(bundled, [form.format(de=GERMAN, en=ENGLISH)])
+    assert lines == [form.format(de=translation, en=ENGLISH)] and told
 
 
 def test_an_unchanged_text_has_one_alternative(bundled):
