@@ -1841,8 +1841,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'annotated_transformer/runs/job.py'),
                                                 'annotated_transformer.runs.job.as_texts': ( 'appendix/runs/job.html#as_texts',
                                                                                              'annotated_transformer/runs/job.py'),
-                                                'annotated_transformer.runs.job.behavior': ( 'appendix/runs/job.html#behavior',
-                                                                                             'annotated_transformer/runs/job.py'),
                                                 'annotated_transformer.runs.job.check_architecture': ( 'appendix/runs/job.html#check_architecture',
                                                                                                        'annotated_transformer/runs/job.py'),
                                                 'annotated_transformer.runs.job.checksum': ( 'appendix/runs/job.html#checksum',

@@ -40,7 +40,7 @@ from annotated_transformer.runs.translation_job import (
     translation_job,
     translation_options,
 )
-from .updates import Loss
+from .updates import Loss, make_optimizers
 from ..storage.architecture import Build
 from annotated_transformer.storage.folder import (
     CONFIG,
@@ -279,14 +279,19 @@ def _behavior(job: Job, build: Build | None) -> list[float]:
     fixed too, unless a user's `build` might rely on it.
     """
     torch.default_generator.manual_seed(0)
-    sizes, options = job.description.architecture, replace(job.recipe, precision="fp32")
-    model = new_model(sizes if build else replace(sizes, vocab=32), build)
-    outputs = fixed_output(model).log_softmax(-1)[:, 3].tolist()
-    trainer = Trainer(replace(job, model=model, recipe=options, objective=None), Run(""))
+    sizes, options = job.description.architecture, job.recipe
+    model = new_model(sizes if build else replace(sizes, vocab=32), build).train()
+    numbers = fixed_output(model).log_softmax(-1)[:, 3].tolist()
     tokens = torch.tensor([FIXED_INPUT, [*FIXED_INPUT[3:], 0, 0, 0]])
-    steps = [trainer.train_step([Batch(tokens, tokens)], 1e-3) or (math.nan, 1) for _ in range(3)]
-    rates = [options.rate(step, step / 10**5) / options.lr for step in (10, 10**3, 5 * 10**4)]
-    return outputs + [loss / count for loss, count in steps] + rates
+    batch, optimizers = Batch(tokens, tokens), make_optimizers(model, options)
+    for _ in range(3):
+        model.zero_grad()
+        loss = job.loss(model, batch, options.smoothing) / batch.ntokens
+        loss.backward()
+        numbers.append(loss.item())
+        for optimizer in optimizers:
+            optimizer.step()
+    return numbers + [options.rate(step, step / 10**5) / options.lr for step in (10, 999, 50_000)]
 
 
 def _check_reloadable(job: Job, build: Build, cause: str) -> None:

@@ -44,7 +44,7 @@ class CodeChanged(InputError):
 
     def __str__(self) -> str:
         cause = "The likely cause is an edit to the model's code, or another build"
-        return f"The model has changed since it was saved: {self.args[0]}. {cause}: undo that."
+        return f"This is not the saved model: {self.args[0]}. {cause}. To get it back, undo that."
 
 
 def write_card(card: bytes | None, scratch: Path, folder: Path) -> None:

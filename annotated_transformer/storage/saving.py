@@ -258,7 +258,7 @@ class Saveable:
                 raise
             loaded = cls._from(saved, without_output(weights), source._card(), build)
             loaded._edit = error
-            notify(f"{error} Going on with the edited model.")
+            notify(f"{error} Going on with the edited one.")
         loaded._folder = source
         loaded.model.to(pick_device(device))
         return loaded
