@@ -112,9 +112,7 @@ def translate_command(
     score: Annotated[Path | None, Option(help="Score this file's translations instead.")] = None,
     as_json: Json = False,
     length_margin: Margin = None,
-    check_input: Annotated[
-        bool, Option(help="Refuse subtitles, and copy lines that are in the target language.")
-    ] = True,
+    check_input: Annotated[bool, Option(help="Refuse subtitles; copy the target language.")] = True,
 ) -> None:
     """Write one line for each line read, or with --n-best its best translations."""
     if score and n_best:

@@ -75,7 +75,7 @@ _CUE = re.compile(rf'(?m)(?<!\d){_TIME}(?: *--> *|,|" end="){_TIME}|^\{{\d+\}}\{
 
 def _refuse_subtitles(texts: Iterable[str]) -> None:
     """Translated line by line, a subtitle file would look right and be wrong."""
-    for cue in filter(None, map(_CUE.search, texts)):
+    if cue := _CUE.search("\n".join(texts)):
         raise InputError(
             f"These are subtitles ({cue[0]}), whose sentences span several lines. "
             "Remove the timings, and put whole sentences on each line."
@@ -227,9 +227,7 @@ class Translator(Saveable):
             choices.append(_alternatives(line, beams, n_best or 1))
             if index in kept:
                 choices[index] = [(" ".join(texts[index].splitlines()), [])]
-                on_warning(
-                    index, "is more like the target language than the source: left unchanged."
-                )
+                on_warning(index, "is more like the target language, and was left unchanged.")
             for message in line.warnings([best.tokens for best, *_ in beams]):
                 on_warning(index, message)
         if n_best is None:
