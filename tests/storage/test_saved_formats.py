@@ -36,13 +36,19 @@ def test_every_version_has_a_folder():
 
 
 @pytest.mark.parametrize(
-    ("saved", "build"), [("1", None), ("2/translator", None), ("3/translator", own_models.stateful)]
+    ("saved", "build"),
+    [
+        ("1", None),
+        ("2/translator", None),
+        ("3/translator", own_models.stateful),
+        ("4/translator", None),
+    ],
 )
 def test_a_translator_still_opens_translates_and_resumes(tmp_path, saved, build):
     folder = shutil.copytree(FORMATS / saved, tmp_path / "run")
     pairs, translator = (
         json.loads((folder / "pairs.json").read_text("utf-8")),
-        Translator.load(folder, build=build),
+        Translator.load(folder, build=build, strict=True),
     )
     assert translator.translate([a for a, _ in pairs]) == [b for _, b in pairs]
     loss = validation_loss(
@@ -56,10 +62,10 @@ def test_a_translator_still_opens_translates_and_resumes(tmp_path, saved, build)
     assert resumed.translate([pairs[0][0]]) == [pairs[0][1]]
 
 
-@pytest.mark.parametrize("version", ["2", "3"])
+@pytest.mark.parametrize("version", ["2", "3", "4"])
 def test_a_language_model_still_opens_generates_and_resumes(tmp_path, version):
     folder = shutil.copytree(FORMATS / version / "language", tmp_path / "run")
-    text, model = (folder / "text.txt").read_text("utf-8"), LanguageModel.load(folder)
+    text, model = (folder / "text.txt").read_text("utf-8"), LanguageModel.load(folder, strict=True)
     assert "".join(model.generate(text[:7], 8, temperature=0)) == text[7:15]
     assert math.log(model.perplexity(text).perplexity) == pytest.approx(
         ModelFolder(folder).metrics()[-1]["valid_loss"], rel=1e-4
