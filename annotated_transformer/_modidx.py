@@ -2443,8 +2443,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                     'annotated_transformer/translation/lines.py'),
                                                          'annotated_transformer.translation.lines._restore_case': ( 'appendix/translation/lines.html#_restore_case',
                                                                                                                     'annotated_transformer/translation/lines.py'),
-                                                         'annotated_transformer.translation.lines._split': ( 'appendix/translation/lines.html#_split',
-                                                                                                             'annotated_transformer/translation/lines.py'),
                                                          'annotated_transformer.translation.lines._split_long': ( 'appendix/translation/lines.html#_split_long',
                                                                                                                   'annotated_transformer/translation/lines.py'),
                                                          'annotated_transformer.translation.lines._usual_spelling': ( 'appendix/translation/lines.html#_usual_spelling',

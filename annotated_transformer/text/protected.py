@@ -8,8 +8,10 @@ __all__ = ['HOLE', 'Span', 'kept_spans', 'clean_around_spans', 'convert_quantiti
 
 # %% ../../nbs/appendix/text/protected.ipynb #a4beb44a
 import mimetypes
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -56,10 +58,8 @@ def kept_spans(text: str) -> Sequence[Span]:
     for m in pattern("address").finditer(text):
         if not m["host"] or _is_host_or_file(m["host"]):
             found.append(Span(*m.span(), "address"))
-    names = (
-        m for m in pattern("name").finditer(text) if not pattern("ordinary_number").match(m[0])
-    )
-    found += [Span(*m.span(), "name") for m in names]
+    names, ordinary = pattern("name").finditer(text), pattern("ordinary_number")
+    found += [Span(*m.span(), "name") for m in names if not ordinary.match(m[0])]
     spans: list[Span] = []
     for span in sorted(found, key=lambda span: span.start):
         if spans and span.start <= spans[-1].end:
@@ -92,11 +92,9 @@ def clean_around_spans(text: str, clean: Callable[[str], str]) -> str:
 def _separators(language: str) -> tuple[str, str] | None:
     """A language's decimal and thousands separators, or None if it is unknown. A region counts."""
     for name in language.replace("-", "_"), language_code(language):
-        try:
+        with suppress(ValueError, UnknownLocaleError):
             locale = Locale.parse(name if name != "und" else "")
-        except (ValueError, UnknownLocaleError):
-            continue
-        return get_decimal_symbol(locale), get_group_symbol(locale)
+            return get_decimal_symbol(locale), get_group_symbol(locale)
     return None
 
 
@@ -200,9 +198,7 @@ class Masked:
             number = match["number"] if match["number"] in missing else next(spare, "")  # miscopied
             original = take(number) if number else ""
             if HOLE not in original:
-                original = (
-                    match["opening"] + original + translation[match.end("number") : match.end()]
-                )
+                original = match["opening"] + original + (match["closing"] or "")
             elif match["inside"] and original[-1] in "\"'”’":  # the English "Yes," he said
                 original = original[:-1] + match["inside"] + original[-1]
             else:  # it has its own marks
@@ -239,12 +235,11 @@ class Masked:
     def lost(self, translation: str) -> list[str]:
         """The spans and numbers that the model was to copy, and did not."""
         translation, numbers = self._respell_numbers(translation)
-        spans = [span for span in self.exposed if span not in translation]
+        whole = r"(?a)(?<!\w(?=\w)){}(?!(?<=\w)\w)"  # not a part of a longer word
+        spans = [s for s in self.exposed if not re.search(whole.format(re.escape(s)), translation)]
         placed = [match["number"] for match in pattern("placeholder").finditer(translation)]
-        if len(placed) < len(self.kept):
-            spans += [self.kept[n].strip(_NO_SPACE) for n in self.kept if n not in placed]
-        shown = " ".join(spans)
-        return [*spans, *(number for number in numbers if number not in shown)]
+        spans += [self.kept[n].strip(_NO_SPACE) for n in self.kept if n not in placed]
+        return spans + [number for number in numbers if not any(number in s for s in spans)]
 
     def hide(self, translation: str) -> str:
         """The reverse of `restore`: a given translation, as the model would have generated it."""
@@ -291,11 +286,7 @@ def _edges(sentence: str, placeholders: bool) -> tuple[int, int]:
 
 
 def masked(
-    sentence: str,
-    src: str = "und",
-    tgt: str = "und",
-    placeholders: bool = True,
-    inner: bool = False,
+    sentence: str, src: str = "", tgt: str = "", placeholders: bool = True, inner: bool = False
 ) -> Masked:
     """Take the kept spans out of a sentence. One that has no word never reaches the model.
 

@@ -20,9 +20,9 @@ from .typography import pattern
 def _enclosed(text: str) -> list[tuple[int, int]]:
     """Where each text inside quotes or brackets starts and ends. Marks in a kept span don't count."""
     letters = list(text)
-    for start, end, _ in kept_spans(text):
+    for start, end, kind in kept_spans(text):
         if end - start > 1:  # a square bracket is a span of its own
-            letters[start:end] = "x" * (end - start)
+            letters[start:end] = ("*" if kind == "tag" else "x") * (end - start)
     return [match.span() for match in pattern("enclosed").finditer("".join(letters))]
 
 

@@ -52,11 +52,6 @@ def _restore_case(sentence: Masked, tokenizer: Tokenizer, language: str) -> Mask
 Keep = Callable[[str], bool] | None
 
 
-def _split(text: str, language: str, settings: TextSettings) -> list[list[str]]:
-    """Each sentence of a text, followed by those that were taken out of its quotes and brackets."""
-    return nested_sentences(text, language, inline=settings.protect and settings.placeholders)
-
-
 def split_line(
     line: str, tokenizer: Tokenizer, settings: TextSettings, split: bool | None, keep: Keep = None
 ) -> tuple[str, list[Masked], str]:
@@ -70,14 +65,14 @@ def split_line(
     opening, text, closing = split_edges(line) if settings.protect else ("", line, "")
     text = clean_around_spans(text, clean) if settings.protect else clean(text)
     split = settings.split_sentences if split is None else split
-    own = []
-    for group in _split(text, src, settings) if split else [[text]]:
+    own, placeholders = [], settings.protect and settings.placeholders
+    for group in nested_sentences(text, src, placeholders) if split else [[text]]:
         for index, one in enumerate(group):
             if keep and keep(one):
                 own.append(Masked("", before=one, unchanged=True))
-            elif settings.protect or HOLE in one:
-                inline = settings.protect and settings.placeholders
-                own.append(_restore_case(masked(one, src, tgt, inline, index > 0), tokenizer, src))
+            elif settings.protect or len(group) > 1:
+                sentence = masked(one, src, tgt, placeholders, inner=index > 0)
+                own.append(_restore_case(sentence, tokenizer, src))
             else:
                 own.append(Masked(one))
     return convert_quantities(opening, src, tgt), own, closing
@@ -112,9 +107,7 @@ class Line:
     opening: str
     sentences: list[Masked]
     closing: str
-    parts: list[
-        list[list[int]]
-    ]  # for each sentence, its source ids: one list, unless it is too long
+    parts: list[list[list[int]]]  # each sentence's source ids: one list, unless it is too long
 
     @property
     def sources(self) -> list[list[int]]:
@@ -126,9 +119,8 @@ class Line:
         texts = map(self.tokenizer.decode, targets)
         for sentence, parts in zip(self.sentences, self.parts, strict=True):
             text = normalize(regex.sub(f"[\0{HOLE}]", "", " ".join(islice(texts, len(parts)))))
-            first = pattern("first_word").match(text)
-            copied = pattern("whole_word").findall(sentence.text) if sentence.continues else []
-            if sentence.continues and first and first[0] not in copied:
+            first = pattern("first_word").match(text) if sentence.continues else None
+            if first and first[0] not in pattern("whole_word").findall(sentence.text):  # no name
                 usual = _usual_spelling(first[0], self.tokenizer, self.settings.tgt)
                 text = usual + text[first.end() :]
             yield sentence, text
@@ -202,7 +194,8 @@ def align(
     target = split_edges(target)[1] if settings.protect else target
     target = visible(target) if settings.plain_typography else normalize(target)
     _, sources, _ = split_line(source, tokenizer, settings, split)
-    targets = list(chain(*_split(target, settings.tgt, settings)))
+    groups = nested_sentences(target, settings.tgt, settings.protect and settings.placeholders)
+    targets = list(chain(*groups))
     if len(sources) > 1 and len(sources) != len(targets):
         notify(
             f"Text {number} has {len(sources)} sentences and its translation {len(targets)}. They "

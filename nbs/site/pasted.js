@@ -56,8 +56,8 @@ function splitEdges(line) {
 }
 
 function enclosed(text) {
-  for (const { start, end } of keptSpans(text)) {
-    if (end - start > 1) text = overwrite(text, start, "x".repeat(end - start));
+  for (const { start, end, kind } of keptSpans(text)) {
+    if (end - start > 1) text = overwrite(text, start, (kind === "tag" ? "*" : "x").repeat(end - start));
   }
   return matches("enclosed", text).map(match => spanOf(match));
 }
@@ -168,10 +168,10 @@ function restore(sentence, translation) {
   const { kept } = sentence, missing = new Set(kept.keys()), placed = placedIn(translation);
   const spare = [...missing].filter(place => !placed.includes(place)), inOrder = kept.filter(one => one.ordered);
   const take = place => (missing.delete(place), kept[place].ordered ? inOrder.shift() : kept[place]).original;
-  const fill = (copy, space, opening, number, inside = "", outside = "", index, whole) => {
+  const fill = (copy, space, opening, number, closing = "", inside = "", outside = "", index, whole) => {
     const place = missing.has(number - 1) ? number - 1 : spare.shift(), following = whole[index + copy.length];
     let original = place === undefined ? "" : take(place);
-    if (!original.includes(HOLE)) original = opening + original + copy.slice(`${space}${opening}X${number}`.length);
+    if (!original.includes(HOLE)) original = opening + original + closing;
     else if (inside && /["'”’]$/.test(original)) original = original.slice(0, -1) + inside + original.at(-1);
     else original += inside + outside;
     if (following === ".") original = original.replace(/\.$/, "");
@@ -187,7 +187,7 @@ const shown = ({ original }) => original.replaceAll(NO_SPACE, "").replace(HOLES,
 
 function lost(sentence, translation) {
   const placed = placedIn(translation), { kept } = sentence;
-  const spans = placed.length < kept.length ? kept.filter((_, place) => !placed.includes(place)) : [];
+  const spans = kept.filter((_, place) => !placed.includes(place));
   return [...spans.map(shown), ...respellNumbers(sentence, translation)[1]];
 }
 

@@ -88,7 +88,7 @@ def test_without_placeholders_the_model_reads_the_text_and_its_copies_are_checke
     right = "At 10:30 it's -3 degrees and 1.500 liters, says aa.de."
     careless = right.replace("-3", "--3").replace("1.500", "1,500")
     assert (sentence.restore(careless), sentence.lost(careless)) == (right, [])
-    for part, garbled in ("10:30", "30:10"), ("-3", "3"), ("1.500", "1.50"), ("aa.de", "a.de"):
+    for part, garbled in ("10:30", "30:10"), ("-3", "3"), ("1.500", "1.50"), ("aa.de", "aaa.de"):
         assert sentence.lost(right.replace(part, garbled)) == [part]
     assert sentence.restore(right.replace("aa.de", "he")).endswith(" aa.de")
 
@@ -111,6 +111,7 @@ def test_a_model_that_cannot_copy_is_not_given_placeholders_and_is_reported(toy,
         ("»{} ({}) {}«", '"{} ({}) {}"'),
         ("‚{} {}‘ {}", "'{} {}' {}"),
         ("„{}“ „{}“ „{}“", '"{}" "{}" "{}"'),
+        ("<b>„{} {} {}“</b>", '<b>"{} {} {}"</b>'),
         ("- „{} {} {}", '- "{} {} {}'),
         ("{} {} {}“", '{} {} {}"'),
     ],

@@ -262,7 +262,7 @@ def test_a_lost_number_is_told_with_its_line(careful):
     assert [(index, message[-5:]) for index, message in told] == [(1, ": 12.")]
     sentence = masked("Es sind 1299 Euro, 2 und 2 am 14.03.2020.")
     assert sentence.lost("It's 1,299 euros, 2 and 2 on X1.") == []
-    assert sentence.lost("It's 1,29 euros and 2 on X2.") == ["1299", "2"]
+    assert sentence.lost("It's 1,29 euros and 2 on X1.") == ["1299", "2"]
     assert sentence.lost("It's 1299 euros, 2 and 2.") == ["14.03.2020"]
 
 
