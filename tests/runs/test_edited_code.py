@@ -19,6 +19,7 @@ from annotated_transformer import (
     evaluate,
     train,
 )
+from annotated_transformer.cli.commands import _run
 from annotated_transformer.language.text import Texts
 from annotated_transformer.model.dropout import Dropout
 from annotated_transformer.runs.options import Options
@@ -165,3 +166,13 @@ def test_an_edit_that_acts_only_in_training_is_no_other_seed(corpus, tmp_path):
             train(corpus, tmp_path / str(seed), seed=seed, **options)
     groups = compare(sorted(tmp_path.iterdir())).groups.values()
     assert [len(group["runs"]) for group in groups] == [2, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "command", ["evaluate --data synthetic", "export --format float32 --out a"]
+)
+def test_a_command_refuses_in_one_line(baseline, capsys, monkeypatch, command):
+    monkeypatch.chdir(baseline)
+    with edited():
+        status, message = _run([*command.split(), "--model", str(baseline)])
+    assert status == 1 and BLAME in message and BLAME not in capsys.readouterr().err

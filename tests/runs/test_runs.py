@@ -101,7 +101,7 @@ def test_the_best_is_kept_and_patience_runs_out(corpus, tmp_path, monkeypatch):
     train(corpus, tmp_path, resume=True)
     parts = [checkpoints.read(step).part("model") for step in (2, 4, 5)]
     assert_identical(load_file(tmp_path / "model.safetensors"), parts[0])
-    mean = {name: (parts[1][name] + parts[2][name]) / 2 for name in parts[0]}
+    mean = {name: (parts[1][name] + parts[2][name]) / 2 for name in parts[0] if name != ".sample"}
     average_checkpoints(averaged := Translator.load(tmp_path), tmp_path, 2)
     torch.testing.assert_close(weights_of(averaged.model), mean)
     with pytest.raises(InputError, match="has 3"):
