@@ -106,6 +106,7 @@ bundled-model: .venv/.drills
 	rm -rf runs/bundled-export
 	$(CLI) export --model runs/bundled --out runs/bundled-export --format float16
 	cp runs/bundled-export/* annotated_transformer/bundled/
+	rm -f annotated_transformer/bundled/output.safetensors
 
 # A peer gets an environment of its own, which borrows torch and this package from .venv.
 .venv-%/.ready: benchmarks/%.txt $(READY)
