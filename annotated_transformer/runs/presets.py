@@ -23,7 +23,8 @@ _TINY_MODEL = {"layers": 2, "d_model": 64, "d_ff": 128, "dropout": 0.0, "vocab_s
 _TINY = _SMALL | _TINY_MODEL | {"batch_tokens": 768, "lr": 0.005, "warmup": 100}
 
 # The other sizes follow the corpus and the budget: see `_size_to_budget`.
-_CPU_MODEL = {"decoder_layers": 2, "vocab_size": 7000, "length_penalty": 1.8}
+# benchmarks/length_penalty.py chose the length penalty.
+_CPU_MODEL = {"decoder_layers": 2, "vocab_size": 7000, "length_penalty": 1.2}
 
 # The defaults of `Options` are the paper's, so there is little to add.
 _PAPER_DATA = {"accumulate": 10, "max_source_length": 256, "max_target_length": 256}
