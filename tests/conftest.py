@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -25,6 +26,12 @@ os.environ["OMP_NUM_THREADS"] = "1"  # for the commands that tests start: worker
 if not os.environ.get("ANNOTATED_TRANSFORMER_TEST_CUDA"):
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # exact comparisons need the CPU's repeatable sums
 torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def outside_a_notebook(monkeypatch):
+    """A test that starts a kernel imports ipykernel, which the library takes for a notebook."""
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
 
 
 @pytest.fixture(autouse=True)

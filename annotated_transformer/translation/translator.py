@@ -74,10 +74,15 @@ _CUE = re.compile(rf'(?m)(?<!\d){_TIME}(?: *--> *|,|" end="){_TIME}|^\{{\d+\}}\{
 
 
 def _refuse_subtitles(texts: Iterable[str]) -> None:
-    """Translated line by line, a subtitle file would look right and be wrong."""
-    if cue := _CUE.search("\n".join(texts)):
+    """Translated line by line, a subtitle file would look right and be wrong.
+
+    It has a cue every few lines. A corpus that was made from subtitles may have kept a stray one.
+    """
+    whole = "\n".join(texts)
+    cues = _CUE.findall(whole)
+    if cues and 50 * len(cues) > whole.count("\n"):
         raise InputError(
-            f"These are subtitles ({cue[0]}), whose sentences span several lines. "
+            f"These are subtitles ({cues[0]}), whose sentences span several lines. "
             "Remove the timings, and put whole sentences on each line."
         )
 

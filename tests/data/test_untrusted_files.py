@@ -88,7 +88,7 @@ def edited_model(folder, edit):
         (lambda c: c.update(tokenizer="os.system"), "no tokenizer"),
         (lambda c: c.pop("model"), "config.json is damaged"),
         (lambda c: c["model"].update(heads="4"), "heads must be"),
-        (lambda c: c["model"].update(d_ff=64), "config.json describes"),
+        (lambda c: c["model"].update(d_ff=64), "has 232,680 parameters, and the code 199,656"),
     ],
 )
 def test_a_bad_configuration_is_named(tmp_path, edit, message):

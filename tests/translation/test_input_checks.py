@@ -133,6 +133,11 @@ def test_subtitles_are_refused(bundled, cue):
             bundled.translate(texts)
 
 
+def test_a_corpus_with_one_stray_timing_is_not_subtitles(bundled):
+    texts = ["Danke. 00:05:56,000 --> 00:05:58,000", *["Danke."] * 60]
+    assert len(translate(bundled, texts)[0]) == 61
+
+
 def test_times_and_arrows_are_not_subtitles(bundled):
     texts = ["10:30 --> 11:00 Pause", "Es ist 10:30:15,5 Uhr.", "{0}{1} Dateien", "1:23.45,1:24.10"]
     assert len(translate(bundled, texts)[0]) == 4
