@@ -121,7 +121,8 @@ function showText(stage) {
   fitFormulas();
 }
 
-function showNumbers(stage, { model, tokenizer }, { ids, text }) {
+function showNumbers(stage, { model, tokenizer }, sentence) {
+  const { ids } = sentence;
   const off = setSwitches(view.getAll("off")), translate = off => [...new Pass(model, ids, off).write()];
   const runs = { whole: remembered("whole", ids, () => translate([])), broken: off.length ? remembered("broken", [ids, off], () => translate(off)) : [] };
   const which = off.length && view.get("model") !== "whole" ? "broken" : "whole", written = runs[which].map(step => step.token);
@@ -156,7 +157,7 @@ function showNumbers(stage, { model, tokenizer }, { ids, text }) {
     onclick: () => (visit(STAGES.find(({ block }) => block.half === half && block.inLayer), { layer: layer + 1 }), element("next").focus()),
   });
   const unknown = view.getAll("off").filter(name => !off.includes(name)).map(name => `The address's switch “${name}” was left on: this page has no such switch, or only one of its kind.`);
-  return [...warnings(text, element("whole-text").textContent, runs.whole), ...unknown];
+  return [...warnings(sentence, element("whole-text").textContent, runs.whole), ...unknown];
 }
 
 async function show() {
@@ -164,7 +165,9 @@ async function show() {
   let reading, notes;
   showText(presentStage());
   try {
-    reading = await read(text);
+    const found = await read(text);
+    if (!found.sentences.length) throw new Refusal("Type a German sentence.");
+    reading = found;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     notes = [error.message];
@@ -174,10 +177,10 @@ async function show() {
   if (reading) {
     const [sentence, another] = reading.sentences;
     if (!element("off-head").length) offerSwitches(reading.model);
-    notes = [...reading.notes, ...showNumbers(presentStage(), reading, sentence)];
+    notes = [reading.foreign, sentence.kept.length && `${legend(sentence)}.`, ...reading.notes, ...showNumbers(presentStage(), reading, sentence)];
     if (another) notes.push(`This page follows one sentence, the first: “${sentence.text}”`);
   }
-  tell("status", notes.join(" "));
+  tell("status", notes.filter(Boolean).join(" "));
 }
 
 // An address holds a whole view, or names a section. A chapter's link does the second.
@@ -202,11 +205,10 @@ for (const block of BLOCKS) {
     add(group, "option", `${STAGES.indexOf(stage) + 1}. ${element(stage.section).querySelector("h3").textContent}`, { value: stage.id });
   }
 }
-for (const text of EXAMPLES) add(element("examples"), "button", text, { lang: "de", onclick: () => setText(text) });
+connectForm(element("sentence"), setText);
 for (const [id, move] of [["back", -1], ["next", 1]]) element(id).onclick = () => visit(STAGES[STAGES.indexOf(presentStage()) + move] ?? presentStage());
 element("stage").onchange = event => visit(STAGES[event.target.selectedIndex]);
 element("switches").onchange = () => change({ off: switchedOff().map(({ value }) => value), model: null });
 element("mend").onclick = () => change({ off: null, model: null });
-element("sentence").querySelector("form").onsubmit = event => (event.preventDefault(), setText(element("german").value));
 addEventListener("hashchange", followAddress);
 followAddress();

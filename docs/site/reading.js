@@ -2,11 +2,16 @@
 "use strict";
 
 const MODEL_FOLDER = new URL("../bundled/", document.currentScript.src);
-const EXAMPLES = ["Die Frau sieht den Hund an.", "Wo ist der Bahnhof?", "Ich habe das Buch gestern gelesen."];
+const MEANINGS = {
+  "Die Frau sieht den Hund an.": "The woman looks at the dog.",
+  "Wo ist der Bahnhof?": "Where is the train station?",
+  "Ich habe das Buch gestern gelesen.": "I read the book yesterday.",
+};
+const EXAMPLES = Object.keys(MEANINGS);
 const FORM = `
   <form class="entry">
-    <label for="german">German</label>
-    <input id="german" lang="de" autocomplete="off"><button>Translate</button>
+    <label for="german">German <small>Enter translates. Shift+Enter starts a new line.</small></label>
+    <textarea id="german" lang="de" rows="2" autocomplete="off" spellcheck="false"></textarea><button>Translate</button>
   </form>`;
 const MOST_CHARACTERS = 1000;
 let loading;
@@ -34,42 +39,63 @@ async function load() {
   }));
 }
 
-// A word, a short number or a time, between punctuation. The model would garble anything else.
-const WORD = String.raw`-?\p{sc=Latin}+(?:[-'/*,–]\p{sc=Latin}+)*-?|(?:\p{L}\.)+\p{L}`;
-const NUMBER = String.raw`(?:[1-9]\d{0,3}|0|\d{1,3}(?:\.\d{3})+)(?:,\d+|[-–]\d{1,4})?(?:%|€|(?:-?\p{L}{2,})(?:-\p{L}+)*)?|\d\d?[:.]\d\d`;
-const ORDINARY = new RegExp(`^["'(.]*(?:${WORD}|${NUMBER}|[-–—&%€$/])[.,;:!?"')]*$|^[.,!?"']+$`, "u");
-// The browser cuts at every dot before a capital, also in "am 3. Mai" and "Dr. Weber".
-const DOUBTFUL_END = /(?<![\p{L}\d:,'])(?:\d{1,3}|\p{L}|[b-df-hj-np-tv-xz]+|ca|prof|usw|evtl|inkl|mio|sog|etc|tel)\.$/iu;
-
-// The text's sentences, and what the reader should know about how it was cut.
-async function read(typed) {
-  if (typed.length > MOST_CHARACTERS) throw new Refusal(`That has ${typed.length} characters. This page takes ${MOST_CHARACTERS}.`);
-  const text = plain(typed), odd = text.split(" ").find(word => !ORDINARY.test(word));
-  if (!odd && !/\p{L}/u.test(text)) throw new Refusal("Type a German sentence.");
-  if (odd) {
-    throw new Refusal(`The model would garble “${odd}”, so leave it out. This page takes words and short numbers. The library's Translator also carries emoji, addresses and codes over.`);
+// Brings the form and the examples inside `parent` to life. `submit` gets the text.
+function connectForm(parent, submit) {
+  const box = parent.querySelector("#german");
+  box.form.onsubmit = event => (event.preventDefault(), submit(box.value));
+  box.onkeydown = event => {
+    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) box.form.onsubmit(event);
+  };
+  for (const text of EXAMPLES) {
+    const button = add(parent.querySelector("#examples"), "button", text, { lang: "de", onclick: () => submit((box.value = text)) });
+    add(button, "small", MEANINGS[text], { lang: "en" });
   }
-  if (/\p{Lu}{2}\P{L}+\p{Lu}{3}|\p{Lu}{6}/u.test(text)) throw new Refusal("The model cannot read words in capitals. Spell them as usual, which the library's Translator would do for you.");
-  const texts = [], notes = [];
-  for (const { segment } of new Intl.Segmenter("de", { granularity: "sentence" }).segment(text)) {
-    const doubt = texts.at(-1)?.trim().match(DOUBTFUL_END);
-    if (doubt) notes.push(`This page cannot tell whether “${doubt}” ends a sentence, and read on.`);
-    const midQuote = /[!?]" $/.test(texts.at(-1)) && /^\p{Ll}/u.test(segment);
-    texts.push(doubt || midQuote ? texts.pop() + segment : segment);
-  }
-  const { tokenizer, model } = await load(), most = model.limits.max_source_length;
-  const sentences = texts.map(text => ({ text: text.trim(), ids: tokenizer.encode(text) }));
-  const long = sentences.find(({ ids }) => ids.length > most);
-  if (long) throw new Refusal(`That sentence has ${long.ids.length} tokens. The model takes ${most}.`);
-  return { tokenizer, model, sentences, notes };
 }
 
+const COSTS = Object.fromEntries(Object.entries(TRIGRAMS).map(([language, groups]) => [
+  language, new Map(Object.entries(groups).flatMap(([cost, joined]) => joined.match(/.../gu).map(trigram => [trigram, Number(cost)]))),
+]));
+const UNSEEN_COST = 15, FOREIGN_COST = 10;  // A trigram of German text costs about 7.
+
+// Naive Bayes on letter trigrams: the log of how much likelier a text is as English than as German,
+// and of how much less likely it is than foreign text usually is.
+function evidence(text) {
+  const words = text.toLowerCase().replace(/x\d+/g, "").match(/\p{L}+(?:'\p{L}+)?/gu) ?? [];
+  const trigrams = words.flatMap(word => range(word.length).map(i => ` ${word} `.slice(i, i + 3)));
+  const [german, english] = [COSTS.de, COSTS.en].map(costs => sum(trigrams.map(trigram => costs.get(trigram) ?? UNSEEN_COST)));
+  return { english: german - english, other: german - FOREIGN_COST * trigrams.length };
+}
+
+// The limits were chosen on Tatoeba's validation sentences.
+const looksGerman = text => evidence(text).english <= 1 && evidence(text).other <= 8;
+const isClearlyEnglish = text => evidence(text).english > 20;
+
+// The text's lines, the sentences that the model gets, and what the reader should know about them.
+async function read(typed) {
+  if (typed.length > MOST_CHARACTERS) throw new Refusal(`That has ${typed.length} characters. This page takes ${MOST_CHARACTERS}.`);
+  if (!/[\p{L}\p{N}]/u.test(typed)) throw new Refusal("Type a German sentence.");
+  const { tokenizer, model } = await load(), most = model.limits.max_source_length, notes = new Set();
+  const lines = typed.split(/\r\n|[\n\r\u2028\u2029]/).map(line => splitLine(line, tokenizer, notes));
+  const odd = lines.findIndex(line => !looksGerman(line.sentences.map(({ text }) => text).join(" ")));
+  const foreign = odd < 0 ? "" : `This model reads only German, and ${lines.length > 1 ? `line ${odd + 1}` : "this"} does not look like German.`;
+  for (const sentence of lines.flatMap(line => line.sentences).filter(({ text }) => !foreign && isClearlyEnglish(text))) {
+    notes.add(`This model reads only German, so “${sentence.text}” was left unchanged.`);
+    Object.assign(sentence, verbatim(sentence.typed));
+  }
+  const sentences = lines.flatMap(line => line.sentences).filter(({ text }) => text);
+  for (const sentence of sentences) sentence.ids = tokenizer.encode(sentence.text);
+  const long = sentences.find(({ ids }) => ids.length > most);
+  if (long) throw new Refusal(`That sentence has ${long.ids.length} tokens. The model takes ${most}.`);
+  return { tokenizer, model, lines, sentences, foreign, notes: [...notes] };
+}
+
+// What the placeholders of a sentence stand for.
+const legend = ({ kept }) => kept.map((one, i) => `X${i + 1} stands for ${shown(one)}`).join("; ");
+
 // What may be wrong with a translation, as far as can be seen without knowing German.
-function warnings(german, english, steps) {
-  const numbers = text => text.match(/\d+(?:[.,:]\d+)*/g) ?? [], digits = number => number.replace(/\D/g, "");
-  const lost = numbers(german).filter(number => !numbers(english).map(digits).includes(digits(number)));
+function warnings(sentence, english, steps) {
   return [
-    ...lost.map(number => `Check ${number}: the translation does not have these digits.`),
+    ...lost(sentence, english).map(part => `Check ${part}: the model did not copy it.`),
     ...(steps.at(-1).token === END ? [] : ["The model did not stop, so its translation was cut off."]),
   ];
 }

@@ -3,22 +3,24 @@
 
 const [PAD, START, END] = [0, 1, 2];
 const SPACES = /[\p{White_Space}\x1c-\x1f]+/gu;
-const INVISIBLE =
-  /(?![\p{White_Space}\x1c-\x1f\p{Join_Control}\p{Variation_Selector}\u{e0020}-\u{e007f}])[\p{Default_Ignorable_Code_Point}\p{Cc}]/gu;
-const IDLE_JOINERS = /(?<=^|[\p{ASCII}\p{sc=Latin}\p{sc=Greek}\p{sc=Cyrillic}])\p{Join_Control}+/gu;
+const compiled = {};
+
+// An entry of the library's table of patterns, which the site's build copies to patterns.js.
+const pattern = name => (compiled[name] ??= new RegExp(PATTERNS[name].replaceAll("\\d", "\\p{Nd}"), "gu"));
 
 function normalise(text) {
   return text.normalize("NFC").replace(SPACES, " ").trim();
 }
 
 function plain(text) {
-  return normalise(normalise(text.replace(INVISIBLE, "")).replace(IDLE_JOINERS, ""))
-    .replace(/(?<!\S)([«»‹›]) ([^«»‹›]+) ([«»‹›])(?![\p{L}\p{N}_])/gu, "$1$2$3")
+  return normalise(normalise(text.replace(pattern("invisible"), "")).replace(pattern("idle_joiners"), ""))
+    .replace(pattern("spaced_quote"), "$1$2$3")
     .replace(/[„“”‟«»]/g, '"')
-    .replace(/[‚‘’‛‹›]|(?<=\p{L})[´`](?=\p{L})/gu, "'")
+    .replace(/[‚‘’‛‹›]/g, "'")
     .replace(/[\u2010\u2011]/g, "-")
     .replace(/[…ﬀﬁﬂﬃﬄ]/g, character => character.normalize("NFKC"))
-    .replace(/ (?=[,.;:!?]+["']?(?: |$))/g, "");
+    .replace(pattern("accent_as_apostrophe"), "'")
+    .replace(pattern("space_before_punctuation"), "");
 }
 
 // The fields of a protocol buffer, which is what sentencepiece saves: number -> values.

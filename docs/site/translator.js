@@ -6,6 +6,7 @@ panel.className += " live";
 panel.innerHTML = `${FORM}
   <p id="english" lang="en" aria-live="polite"></p>
   <p id="status" role="status">The first translation fetches the model, about 8 MB. Your text stays on your device.</p>
+  <button id="anyway" hidden>Translate it anyway</button>
   <div id="examples" class="chips"></div>
   <div id="result" hidden>
     <p>Token by token. Choose one to see what else the model considered.</p>
@@ -55,7 +56,7 @@ function showHeads({ model, tokenizer, chosen: { ids, steps, pass } }) {
 }
 
 async function write(run, sentences) {
-  const { model, tokenizer } = run, english = ({ steps = [] }) => tokenizer.decode(steps.map(step => step.token));
+  const { model, tokenizer } = run, english = () => run.lines.map(line => joinLine(line, tokenizer)).join("\n");
   const pause = Math.min(180, 2000 / sum(sentences.map(({ ids }) => ids.length)));  // slow enough to watch
   say("Writing…");
   part("english").ariaBusy = true;
@@ -65,7 +66,7 @@ async function write(run, sentences) {
       const place = sentence.steps.push(step) - 1, onclick = () => (choose(run, sentence, place), showHeads(run));
       step.button = add(sentence.row, "button", tokenizer.label(step.token), { onclick });
       add(step.button, "small", percent(step.probabilities[step.token]));
-      part("english").textContent = run.sentences.map(english).join(" ").trim();
+      part("english").textContent = english();
       if (place + 1 === sentence.forced?.length) step.button.focus({ preventScroll: true });  // the button that had it is going
       if (place < sentence.forced?.length) continue;
       choose(run, sentence, place);
@@ -75,17 +76,20 @@ async function write(run, sentences) {
     sentence.done = true;
   }
   part("english").ariaBusy = false;
-  const chances = sentences[0].steps.map(step => step.probabilities[step.token]);
-  choose(run, sentences[0], chances.indexOf(Math.min(...chances)));
-  showHeads(run);
-  const doubts = run.sentences.flatMap(sentence => warnings(sentence.text, english(sentence), sentence.steps));
-  say(["Done.", ...run.notes, ...doubts].join(" "));
+  part("english").textContent = english();
+  if (sentences.length) {
+    const chances = sentences[0].steps.map(step => step.probabilities[step.token]);
+    choose(run, sentences[0], chances.indexOf(Math.min(...chances)));
+    showHeads(run);
+  }
+  const doubts = run.sentences.flatMap(sentence => warnings(sentence, generated(sentence, tokenizer), sentence.steps));
+  say([run.foreign || "Done.", ...run.notes, ...doubts].join(" "));
 }
 
-async function translate(text) {
+async function translate(text, anyway = false) {
   const run = (current = {});
   say("Fetching the model…");
-  part("result").hidden = true;
+  part("result").hidden = part("anyway").hidden = true;
   for (const id of ["english", "written", "heads"]) part(id).replaceChildren();
   part("status").scrollIntoView({ block: "nearest" });
   try {
@@ -95,18 +99,20 @@ async function translate(text) {
     return run === current && say(error.message);
   }
   if (run !== current) return;
-  for (const sentence of run.sentences) {
-    if (run.sentences.length > 1) add(part("written"), "p", sentence.text, { lang: "de" });
-    sentence.row = add(part("written"), "div", "", { className: "chips" });
+  if (run.foreign && !anyway) {
+    Object.assign(part("anyway"), { hidden: false, onclick: () => (part("german").focus(), translate(text, true)) });
+    return say(`${run.foreign} Try one of the examples below.`);
   }
-  part("result").hidden = false;
+  for (const sentence of run.sentences) {
+    if (run.sentences.length > 1 || sentence.kept.length) add(part("written"), "p", sentence.text, { lang: "de" });
+    sentence.row = add(part("written"), "div", "", { className: "chips" });
+    if (sentence.kept.length) add(part("written"), "small", legend(sentence));
+  }
+  part("result").hidden = !run.sentences.length;
   write(run, run.sentences);
 }
 
 part("german").value = EXAMPLES[0];
-for (const text of EXAMPLES) {
-  add(part("examples"), "button", text, { lang: "de", onclick: () => translate((part("german").value = text)) });
-}
+connectForm(panel, translate);
 panel.querySelector("details").open = panel.classList.contains("full");
-panel.querySelector("form").onsubmit = event => (event.preventDefault(), translate(part("german").value));
 part("kind").onchange = () => showHeads(current);
