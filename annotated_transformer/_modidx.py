@@ -2291,6 +2291,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                                      'annotated_transformer/training/chunked_loss.py'),
                                                              'annotated_transformer.training.chunked_loss.WithGradients.forward': ( '04_translation/chunked_loss.html#withgradients.forward',
                                                                                                                                     'annotated_transformer/training/chunked_loss.py'),
+                                                             'annotated_transformer.training.chunked_loss.autocasts_to_fp16': ( '04_translation/chunked_loss.html#autocasts_to_fp16',
+                                                                                                                                'annotated_transformer/training/chunked_loss.py'),
                                                              'annotated_transformer.training.chunked_loss.chunked_loss': ( '04_translation/chunked_loss.html#chunked_loss',
                                                                                                                            'annotated_transformer/training/chunked_loss.py'),
                                                              'annotated_transformer.training.chunked_loss.leaves_of': ( '04_translation/chunked_loss.html#leaves_of',

@@ -125,7 +125,8 @@ class StepDecoder:
         self.model = unwrapped(model)  # a compiled model would compile again for each length
         self.memory = self.model.encode(src, src_mask)
         self.src, self.src_mask = src, src_mask.expand(len(src), -1, -1)
-        self.cache = cache_for(self.model, max_len, (self.src[-1:], self.src_mask[-1:]))
+        length = min(max_len, 512 + 2 * src.size(1))  # a generous limit needs no huge check
+        self.cache = cache_for(self.model, length, (self.src[-1:], self.src_mask[-1:]))
 
     def best_tokens(self, tokens: Tensor, live: Tensor, search: Search) -> tuple[Tensor, Tensor]:
         """The log-probabilities and ids of the `beam` likeliest tokens after each row of `tokens`.

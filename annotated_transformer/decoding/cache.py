@@ -6,7 +6,6 @@
 __all__ = ['KeyValueCache', 'cache_for']
 
 # %% ../../nbs/06_gpt/05_cache.ipynb #0a08602e
-from collections.abc import Callable
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -85,12 +84,15 @@ class KeyValueCache:
                     store[call] = [tensor.index_select(0, index) for tensor in kept]
 
 # %% ../../nbs/06_gpt/05_cache.ipynb #1f8adfb7
-def _cache_agrees(model: Any, length: int, source: tuple[Tensor, Tensor] | None) -> bool:
+def _cache_agrees(model: Any, length: int, source: Any) -> bool:
     """Decode one sequence both ways: all at once, and with its last three tokens one at a time."""
     weight = next(model.parameters())
     tokens = torch.randint(1, 4, (1, length), generator=torch.Generator().manual_seed(0))
     tokens = tokens.to(weight.device)
-    memory = None if source is None else model.encode(*source)
+    rows = 1
+    if source is not None:  # as in beam search: several sentences, and more rows than sentences
+        source = [None if part is None else part.repeat_interleave(2, 0) for part in source]
+        memory, tokens, rows = model.encode(*source), tokens.repeat(2, 1), 4
 
     def decode(ids: Tensor, **cache: KeyValueCache) -> Tensor:
         if source is None:
@@ -99,8 +101,8 @@ def _cache_agrees(model: Any, length: int, source: tuple[Tensor, Tensor] | None)
         return model.decode(memory, source[1], ids, mask, **cache)
 
     cache, sizes = KeyValueCache(), [length - 3, 1, 1, 1] if length > 3 else 1
-    steps = [decode(ids, cache=cache)[:, -1] for ids in tokens.split(sizes, dim=1)]
-    cached, whole = torch.stack(steps, dim=1), decode(tokens)[:, -len(steps) :]
+    steps = [decode(ids, cache=cache)[-1, -1] for ids in tokens[[0] * rows].split(sizes, dim=1)]
+    cached, whole = torch.stack(steps), decode(tokens)[0, -len(steps) :]
     return bool((cached - whole).norm() <= torch.finfo(weight.dtype).eps ** 0.5 * whole.norm())
 
 # %% ../../nbs/06_gpt/05_cache.ipynb #ace7f94c
@@ -114,12 +116,15 @@ _verdicts: WeakKeyDictionary[nn.Module, _Verdict] = WeakKeyDictionary()
 
 
 def _parts(model: nn.Module) -> list[object]:
-    """Changes when a layer is swapped, a hook or method is attached, or a weight is updated."""
+    """Changes when a layer is swapped, a setting or weight changes, or a hook is attached."""
     last_weights = torch.cat([weight.flatten()[-4:] for weight in model.parameters()])
     parts: list[object] = [last_weights.tolist()]
     for module in model.modules():
-        attached: list[Callable[..., Any]] = list(filter(callable, vars(module).values()))
-        parts += [type(module).forward, *module.children(), *attached]
+        attributes = [value for name, value in vars(module).items() if name != "training"]
+        parts += [
+            value for value in attributes if callable(value) or isinstance(value, int | float | str)
+        ]
+        parts += [type(module).forward, *module.children()]
         parts += [*module._forward_hooks, *module._forward_pre_hooks]
     return parts
 

@@ -74,6 +74,23 @@ def test_a_layer_that_starts_at_zero_is_caught_once_it_has_trained():
     assert cache_for(model, 9) is None
 
 
+def test_the_check_is_repeated_when_a_setting_changes():
+    model = language_model()
+    model.gain = 0.0
+    model.tgt_embed[0].register_forward_hook(lambda *seen: add_earlier(1, model.gain)(*seen))
+    assert cache_for(model, 9) is not None
+    model.gain = 2.0
+    assert cache_for(model, 9) is None
+
+
+def test_a_layer_that_reads_the_memory_itself_is_searched_without_the_cache():
+    model, src = small_model().eval(), torch.tensor([[4, 5, 2], [6, 7, 2]])
+    model.decoder.register_forward_pre_hook(lambda _, x: (x[0] + x[1][:, :1], *x[1:]))
+    found = beam_search(model, src, (src != 0)[:, None], 6, 1, 2, beam=3)
+    for row, best in zip(src, found, strict=True):
+        assert best.tokens == one_at_a_time(model, row[None], 5, Search(1, 2, 3))[0][1]
+
+
 def test_the_check_leaves_the_random_state_and_the_mode_alone():
     model, src = small_model(dropout=0.5), torch.tensor([[4, 5, 2]])
     state = torch.get_rng_state()

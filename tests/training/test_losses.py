@@ -200,3 +200,10 @@ def test_each_logit_is_computed_once_and_weights_outside_the_generator_get_their
     assert rows == [4, 4, 2]
     whole = criterion(generator(x.flatten(0, 1)), y.flatten()) / 3
     torch.testing.assert_close(found, torch.autograd.grad(whole, [x, table]))
+
+
+def test_half_weights_work_under_fp16_autocast():
+    arguments = Generator(4, 7).half(), LabelSmoothing(7, 0, 0.1), torch.randn(5, 4).half()
+    with torch.autocast("cpu", torch.float16):
+        losses = [loss(*arguments, torch.arange(1, 6)) for loss in (chunked_loss, simple_loss)]
+    assert_close(*losses)
