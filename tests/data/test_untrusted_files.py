@@ -139,7 +139,7 @@ def test_limits_hold_under_a_memory_cap(tmp_path):
     edited_model(tmp_path / "lying_model", lambda c: c["model"].update(d_model=4096))
     expected = {
         "line.csv.gz": "limit of 1,000,000 characters", "bomb.csv.gz": "2 GiB", "member.tgz": "2 GiB", "header.tgz": "1 MiB",
-        "wide_model": "limit of 1,000,000,000", "deep_model": "256 layers", "lying_model": "describes",
+        "wide_model": "limit of 1,000,000,000", "deep_model": "256 layers", "lying_model": "has 232,680 parameters, and the code",
     }  # fmt: skip
     lines = subprocess.check_output(
         [sys.executable, "-c", UNDER_A_CAP, *expected], cwd=tmp_path, text=True
