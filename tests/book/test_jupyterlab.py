@@ -83,10 +83,10 @@ def test_solutions_and_figure_code_are_hidden_until_a_click_and_a_link_leads_on(
     browser_page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")  # and wait
     fold = notebook.locator("details.solution").first
     expect(fold).to_have_text("Solution 1", use_inner_text=True)
-    assert "times 10: object" not in notebook.inner_text()
+    assert "times 10: is old" not in notebook.inner_text()
     fold.locator("summary").click()
     expect(fold).to_contain_text(
-        re.compile("A long query.*for factor in.*times 10: object", re.S), use_inner_text=True
+        re.compile("A large query.*for factor in.*times 10: is old", re.S), use_inner_text=True
     )
     assert "subfigures" not in notebook.inner_text()
     notebook.locator(".jp-Placeholder-content", has_text="Code for the figure").nth(1).click()
