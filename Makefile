@@ -10,8 +10,8 @@ MULTI30K ?= multi30k
 CPU_TORCH ?= https://download.pytorch.org/whl/cpu
 
 .PHONY: demo test test-all lab first iwslt classic idea format export wheel outputs docs toy-model bundled-model \
-	bench bench-data bench-start bench-bleu bench-walk bench-ladder bench-ablations \
-	bench-generating bench-relatives bench-mistakes bench-blocks bench-rewards bench-translating bench-training bench-bundled bench-processes bench-long bench-distant bench-molecules \
+	bench bench-bleu bench-walk bench-ladder bench-ablations \
+	bench-generating bench-relatives bench-mistakes bench-blocks bench-rewards bench-translating bench-training bench-bundled bench-processes bench-long bench-distant \
 	bench-length-penalty
 
 demo: $(READY)
@@ -40,10 +40,10 @@ iwslt: $(READY)
 	$(TRAINING_RUN) nbs/04_translation/06_iwslt.ipynb
 
 classic: $(READY)
-	$(TRAINING_RUN) nbs/05_experiments/07_classic_route.ipynb
+	$(TRAINING_RUN) nbs/06_experiments/06_classic_route.ipynb
 
 idea: $(READY)
-	$(TRAINING_RUN) nbs/05_experiments/03_your_own_idea.ipynb
+	$(TRAINING_RUN) nbs/06_experiments/03_your_own_idea.ipynb
 
 test: $(READY)
 	$(BIN)/ruff check .
@@ -116,10 +116,9 @@ bundled-model: .venv/.drills
 	$(@D)/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
-bench: .venv-peers/.ready
+bench: $(READY)
 	$(BIN)/python benchmarks/loss.py
 	$(BIN)/python benchmarks/step.py
-	.venv-peers/bin/python benchmarks/decoding.py
 
 bench-translating: $(READY)
 	$(BIN)/python benchmarks/translating.py "$(MULTI30K)"
@@ -133,12 +132,6 @@ bench-bundled: .venv/.drills
 bench-length-penalty: $(READY)
 	$(BIN)/python benchmarks/length_penalty.py $(CORPORA)
 
-bench-data: $(READY)
-	$(BIN)/python benchmarks/scaling.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER, with train and valid files))"
-
-bench-start: $(READY)
-	$(BIN)/python benchmarks/start.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER))"
-
 bench-bleu: .venv-joeynmt/.ready
 	$(BIN)/python benchmarks/bleu.py "$(MULTI30K)" .venv-joeynmt/bin/python
 
@@ -151,9 +144,6 @@ bench-long: .venv-peers/.ready
 
 bench-distant: $(READY)
 	$(BIN)/python benchmarks/distant.py
-
-bench-molecules: $(READY)
-	$(BIN)/python benchmarks/molecules.py "$(or $(PROTEINS),$(error pass PROTEINS=ZIP, with a proteins and a ligands file))"
 
 bench-generating: $(READY)
 	$(BIN)/python benchmarks/generating.py

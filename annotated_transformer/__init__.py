@@ -11,9 +11,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _NAMES = {
-    "data.batching": "MyIterator batch_size_fn rebatch",
+    "data.batching": "MyIterator TokenBatches batch_size_fn encode_pairs pad_rows rebatch",
     "data.corpus": "Corpus load_corpus",
     "data.mixing": "mix",
+    "data.tokenizers": "BpeTokenizer END PAD START",
     "decoding.beam_search": "beam_search",
     "decoding.greedy": "data_gen greedy_decode",
     "errors": "InputError",
@@ -30,6 +31,7 @@ _NAMES = {
     "model.positions": "PositionalEncoding",
     "model.transformer": "EncoderDecoder Generator make_model",
     "pretrained.loading": "load_pretrained",
+    "progress": "TrainingProgress",
     "runs.comparison": "compare",
     "runs.job": "Job",
     "runs.trainer": "Event",
@@ -41,17 +43,20 @@ _NAMES = {
     "training.epoch": "average run_epoch",
     "training.label_smoothing": "LabelSmoothing",
     "training.loss_compute": "SimpleLossCompute simple_loss",
-    "training.noam": "NoamOpt get_std_opt",
+    "training.muon": "Muon split_parameters",
+    "training.noam": "LinearOpt NoamOpt get_std_opt",
     "translation.loss": "translation_loss",
-    "translation.scoring": "evaluate",
+    "translation.scoring": "evaluate score",
+    "translation.settings": "TextSettings",
     "translation.translator": "Translation Translator",
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 if TYPE_CHECKING:  # the same names, for editors and type checkers
-    from .data.batching import MyIterator, batch_size_fn, rebatch
+    from .data.batching import MyIterator, TokenBatches, batch_size_fn, encode_pairs, pad_rows, rebatch
     from .data.corpus import Corpus, load_corpus
     from .data.mixing import mix
+    from .data.tokenizers import BpeTokenizer, END, PAD, START
     from .decoding.beam_search import beam_search
     from .decoding.greedy import data_gen, greedy_decode
     from .errors import InputError
@@ -61,21 +66,13 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .model.decoder_only import make_language_model
     from .model.embeddings import Embeddings
     from .model.harvard import load_harvard_state_dict
-    from .model.layers import (
-        Decoder,
-        DecoderLayer,
-        Encoder,
-        EncoderLayer,
-        LayerNorm,
-        PositionwiseFeedForward,
-        SublayerConnection,
-        clones,
-    )
+    from .model.layers import Decoder, DecoderLayer, Encoder, EncoderLayer, LayerNorm, PositionwiseFeedForward, SublayerConnection, clones
     from .model.masks import subsequent_mask
     from .model.parts import use_attention
     from .model.positions import PositionalEncoding
     from .model.transformer import EncoderDecoder, Generator, make_model
     from .pretrained.loading import load_pretrained
+    from .progress import TrainingProgress
     from .runs.comparison import compare
     from .runs.job import Job
     from .runs.trainer import Event
@@ -87,9 +84,11 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .training.epoch import average, run_epoch
     from .training.label_smoothing import LabelSmoothing
     from .training.loss_compute import SimpleLossCompute, simple_loss
-    from .training.noam import NoamOpt, get_std_opt
+    from .training.muon import Muon, split_parameters
+    from .training.noam import LinearOpt, NoamOpt, get_std_opt
     from .translation.loss import translation_loss
-    from .translation.scoring import evaluate
+    from .translation.scoring import evaluate, score
+    from .translation.settings import TextSettings
     from .translation.translator import Translation, Translator
 else:
     __all__ = sorted(_MODULE_OF)

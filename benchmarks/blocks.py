@@ -20,7 +20,7 @@ from annotated_transformer.model.modern import SwiGLU
 from annotated_transformer.pretrained.llama import GroupedQueryAttention, MixtureOfExperts
 
 FINISHED, SEEDS = ROOT / "runs" / "blocks", (0, 1)
-book = chapter("06_gpt/03_better", TEXT=sys.argv[1])
+book = chapter("07_gpt/03_better", TEXT=sys.argv[1])
 
 
 def first_recipe(model):

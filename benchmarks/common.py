@@ -107,7 +107,3 @@ def chapter(name: str, **settings: str) -> Any:
     given = [f"{setting} = {value!r}" for setting, value in settings.items()]
     exec("\n".join([cells[0], *given, *cells[1:]]), vars(book))
     return book
-
-
-def iwslt_chapter(data: str) -> Any:
-    return chapter("04_translation/06_iwslt", DATA=data)

@@ -16,7 +16,7 @@ from annotated_transformer.runs.trainer import Trainer
 from annotated_transformer.translation.loss import translation_loss
 
 VOCAB, TARGET, PEER = 64, 128, "reformer-pytorch"
-LENGTHS = [2**n for n in range(10, 17)]
+LENGTHS = [2**n for n in range(10, 16)]
 FORMS = {
     "exact": {"attention": "exact"},
     "dilated": {"attention": "dilated"},
@@ -28,9 +28,7 @@ FORMS = {
 def ours(form: str, batch: Batch, **sizes: int):
     given = {"preset": "long", **FORMS[form], **sizes}
     options = with_preset(translation_preset(given), given)
-    wider = batch.src.size(1) > 32_768  # so that the widest segment holds it all
-    changed = {"vocab": VOCAB, "dilations": options.dilations + wider}
-    model = Architecture.pick(vars(options) | changed).build()
+    model = Architecture.pick(vars(options) | {"vocab": VOCAB}).build()
     trainer = Trainer(Job(None, model, translation_loss, None, None, options), Run("unused"))
     return lambda: trainer.train_step([batch], 1e-4)[0]
 
@@ -65,7 +63,7 @@ def measure(form: str, length: int, steps: int = 3, **sizes: int) -> dict[str, f
     torch.manual_seed(0)
     batch = Batch(torch.randint(4, VOCAB, (1, length)), torch.randint(4, VOCAB, (1, TARGET + 1)))
     step, times = peer(batch) if form == PEER else ours(form, batch, **sizes), []
-    while len(times) < steps and sum(times) < 80:
+    while len(times) < steps and sum(times) < 20:
         start = time.perf_counter()
         assert 0 < step() < float("inf")
         times.append(time.perf_counter() - start)

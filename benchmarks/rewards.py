@@ -6,7 +6,7 @@ from common import chapter, record
 
 from annotated_transformer.book.helpers import processor
 
-book = chapter("06_gpt/13_preferences")
+book = chapter("07_gpt/13_preferences")
 WRITERS = {"more of the same text": book.somebodys_answer, "right answers only": book.right_answer}
 
 

@@ -33,25 +33,26 @@ website:
       - section: Start
         contents:
           - 01_start/01_problem.ipynb
-          - 01_start/02_one_page.ipynb
+          - 01_start/02_pytorch_primer.ipynb
           - 01_start/03_reading.ipynb
       - section: The model
         contents:
           - 02_model/01_embeddings.ipynb
           - 02_model/02_attention.ipynb
-          - 02_model/03_heads.ipynb
+          - 02_model/03_multi_head.ipynb
           - 02_model/04_masks.ipynb
-          - 02_model/05_positions.ipynb
+          - 02_model/05_positional_encoding.ipynb
           - 02_model/06_layers.ipynb
           - 02_model/07_transformer.ipynb
+          - 02_model/08_one_page.ipynb
       - section: Training
         contents:
-          - 03_training/01_batch.ipynb
-          - 03_training/02_label_smoothing.ipynb
-          - 03_training/03_loss_compute.ipynb
-          - 03_training/04_noam.ipynb
-          - 03_training/05_epoch.ipynb
-          - 03_training/06_greedy.ipynb
+          - 03_training/01_teacher_forcing.ipynb
+          - 03_training/02_loss.ipynb
+          - 03_training/03_training_step.ipynb
+          - 03_training/04_adam_and_schedule.ipynb
+          - 03_training/05_training_loop.ipynb
+          - 03_training/06_greedy_decoding.ipynb
       - section: Translation
         contents:
           - 04_translation/01_tokenizers.ipynb
@@ -60,49 +61,52 @@ website:
           - 04_translation/04_beam_search.ipynb
           - 04_translation/05_chunked_loss.ipynb
           - 04_translation/06_iwslt.ipynb
+      - section: The paper, tested
+        contents:
+          - 05_paper/01_ablations.ipynb
       - section: Experiments
         contents:
-          - 05_experiments/01_attention_maps.ipynb
-          - 05_experiments/02_doubt.ipynb
-          - 05_experiments/03_your_own_idea.ipynb
-          - 05_experiments/04_ablations.ipynb
-          - 05_experiments/05_debugging.ipynb
-          - 05_experiments/06_varying.ipynb
-          - 05_experiments/07_classic_route.ipynb
+          - 06_experiments/01_attention_maps.ipynb
+          - 06_experiments/02_uncertainty.ipynb
+          - 06_experiments/03_your_own_idea.ipynb
+          - 06_experiments/04_debugging.ipynb
+          - 06_experiments/05_muon.ipynb
+          - 06_experiments/06_classic_route.ipynb
+          - 06_experiments/07_varying.ipynb
       - section: GPT
         contents:
-          - 06_gpt/01_language_model.ipynb
-          - 06_gpt/02_rotary.ipynb
-          - 06_gpt/03_better.ipynb
-          - 06_gpt/04_sampling.ipynb
-          - 06_gpt/05_cache.ipynb
-          - 06_gpt/06_generate.ipynb
-          - 06_gpt/07_gpt2.ipynb
-          - 06_gpt/08_llama.ipynb
-          - 06_gpt/09_counting.ipynb
-          - 06_gpt/10_scaling_laws.ipynb
-          - 06_gpt/11_lora.ipynb
-          - 06_gpt/12_answering.ipynb
-          - 06_gpt/13_preferences.ipynb
-          - 06_gpt/14_quantising.ipynb
-          - 06_gpt/15_speculative.ipynb
-          - 06_gpt/16_inside.ipynb
+          - 07_gpt/01_language_model.ipynb
+          - 07_gpt/02_rotary.ipynb
+          - 07_gpt/03_better.ipynb
+          - 07_gpt/04_sampling.ipynb
+          - 07_gpt/05_cache.ipynb
+          - 07_gpt/06_generate.ipynb
+          - 07_gpt/07_gpt2.ipynb
+          - 07_gpt/08_llama.ipynb
+          - 07_gpt/09_counting.ipynb
+          - 07_gpt/10_scaling_laws.ipynb
+          - 07_gpt/11_lora.ipynb
+          - 07_gpt/12_answering.ipynb
+          - 07_gpt/13_preferences.ipynb
+          - 07_gpt/14_quantising.ipynb
+          - 07_gpt/15_speculative.ipynb
+          - 07_gpt/16_inside.ipynb
       - section: Relatives
         contents:
-          - 07_relatives/01_bert.ipynb
-          - 07_relatives/02_bert_at_work.ipynb
-          - 07_relatives/03_t5.ipynb
-          - 07_relatives/04_whisper.ipynb
-          - 07_relatives/05_vit.ipynb
+          - 08_relatives/01_bert.ipynb
+          - 08_relatives/02_t5.ipynb
+          - 08_relatives/03_whisper.ipynb
+          - 08_relatives/04_vit.ipynb
+          - 08_relatives/05_bert_at_work.ipynb
       - section: Scaling up
         contents:
-          - 08_scaling/01_processes.ipynb
-          - 08_scaling/02_memory.ipynb
-          - 08_scaling/03_positions.ipynb
-          - 08_scaling/04_dilated.ipynb
-          - 08_scaling/05_lsh.ipynb
-          - 08_scaling/06_reversible.ipynb
-          - 08_scaling/07_choosing.ipynb
+          - 09_scaling/01_processes.ipynb
+          - 09_scaling/02_memory.ipynb
+          - 09_scaling/03_dilated_attention.ipynb
+          - 09_scaling/04_lsh_attention.ipynb
+          - 09_scaling/05_axial.ipynb
+          - 09_scaling/06_reversible.ipynb
+          - 09_scaling/07_choosing.ipynb
       - section: Labs
         contents:
           - labs/00_syllabus.ipynb

@@ -24,9 +24,18 @@ SETTINGS = {"DATA": str, "TEXT": str, "QUESTIONS": str, "MINUTES": float, "STEPS
 
 
 class Client(NotebookClient):
-    """Keeps standard error, where the progress bars are, out of the stored outputs."""
+    """Keeps standard error and the progress bars out of the stored outputs."""
 
     echo = False
+
+    def process_message(self, msg, cell, cell_index):
+        content = msg["content"]
+        if not content.get("metadata", {}).get("progress"):
+            return super().process_message(msg, cell, cell_index)
+        if self.echo:
+            is_bar = content.get("transient", {}).get("display_id")
+            print(content["data"]["text/plain"], end="\r" if is_bar else "\n", file=sys.stderr)
+        return None
 
     def output(self, outs, msg, display_id, cell_index):
         if msg["msg_type"] == "stream":

@@ -17,7 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from ..errors import InputError
 from .dilated import DilatedAttention, growing_patterns
 from .lsh import LSHAttention
-from .positions import AxialPositions, LongAttention, NoPositions
+from .positions import AxialPositions, NoPositions, RotaryAttention
 from annotated_transformer.long.reversible import (
     ChunkedFeedForward,
     ReversibleDecoder,
@@ -113,7 +113,7 @@ def _self_attention(old: Any, variant: Variant) -> nn.Module:
         return DilatedAttention(
             *size, growing_patterns(variant.segment, variant.dilations), rotary=rotary
         )
-    return LongAttention(*size, rotary=rotary)
+    return RotaryAttention(*size, rotary=rotary)
 
 
 def _swap_stack(stack: Any, variant: Variant) -> nn.Module:

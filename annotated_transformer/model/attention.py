@@ -38,7 +38,7 @@ def attention(
         weights = dropout(weights)
     return weights @ value, weights
 
-# %% ../../nbs/02_model/03_heads.ipynb #043b100f
+# %% ../../nbs/02_model/03_multi_head.ipynb #043b100f
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -48,7 +48,7 @@ from ..errors import InputError
 from .dropout import Dropout
 from .masks import CausalMask
 
-# %% ../../nbs/02_model/03_heads.ipynb #25367ad1
+# %% ../../nbs/02_model/03_multi_head.ipynb #25367ad1
 class MultiHeadedAttention(nn.Module):
     """`h` attentions side by side, each over its own slice of four learned projections.
 
@@ -101,7 +101,7 @@ class MultiHeadedAttention(nn.Module):
         self.attn = weights.detach() if self.recording else None
         return heads
 
-# %% ../../nbs/02_model/03_heads.ipynb #47a7ddd9
+# %% ../../nbs/02_model/03_multi_head.ipynb #47a7ddd9
 @contextmanager
 def record_attention(model: nn.Module) -> Iterator[None]:
     """Inside this block, each attention module keeps its latest weights in `.attn`."""
@@ -116,7 +116,7 @@ def record_attention(model: nn.Module) -> Iterator[None]:
         for module in modules:
             module.recording, module.attn = False, None
 
-# %% ../../nbs/02_model/03_heads.ipynb #c0f87a3f
+# %% ../../nbs/02_model/03_multi_head.ipynb #c0f87a3f
 def fused_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Mask = None, dropout_p: float = 0.0
 ) -> Tensor:

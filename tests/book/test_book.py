@@ -38,12 +38,12 @@ def prose(path):
 
 
 @each_chapter
-def test_a_chapter_promises_and_sums_up(path):
+def test_a_chapter_ends_with_a_summary_and_exercises(path):
     text = prose(path)
-    assert "you will be able to" in text and "\n## Summary\n" in text
+    assert "\n## Summary\n" in text
     exercises = re.findall(r"^\*\*(\d)\.\*\* ", text, re.MULTILINE)
     assert exercises == re.findall(r"<summary>Solution (\d)</summary>", text)
-    assert ("## Exercises\n" in text and 2 <= len(exercises) <= 4) or path.stem == "03_reading"
+    assert "## Exercises\n" in text and 2 <= len(exercises) <= 4
 
 
 @each_chapter
@@ -61,10 +61,12 @@ def test_a_solution_is_whole_inside_its_fold(path):
             assert cell.source.count("```python\n") == 1
 
 
-def test_the_main_path_asks_three_questions_a_chapter():
-    for path in (p for p in CHAPTERS if p.parent.name < "05" and p.stem != "03_reading"):
-        asked = re.findall(rf"^\*\*(\w)\.\*\* .*\n\n{ANSWER}", prose(path), re.MULTILINE)
-        assert asked == ["a", "b", "c"], path
+@pytest.mark.parametrize(
+    "path", [p for p in CHAPTERS if p.parent.name[:2] not in ("05", "07")], ids=lambda p: p.stem
+)
+def test_a_chapter_asks_three_questions(path):
+    asked = re.findall(rf"^\*\*(\w)\.\*\* .*\n\n{ANSWER}", prose(path), re.MULTILINE)
+    assert asked == ["a", "b", "c"]
 
 
 def test_no_link_leads_a_student_to_a_solved_lab():
@@ -91,7 +93,7 @@ def test_links_between_notebooks_lead_somewhere():
 def test_nothing_to_skip_is_in_the_way(path):
     assert not re.search(r"## Optional|You can skip", prose(path))
     if path.parent.name < "05":  # the main path
-        assert "\n## Sources\n" in prose(path) or path.stem == "03_reading"
+        assert "\n## Sources\n" in prose(path)
 
 
 def test_a_chapter_links_to_its_neighbours_and_has_one_name():

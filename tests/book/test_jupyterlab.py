@@ -123,7 +123,7 @@ def test_stop_in_train_gives_one_line(browser_page, lab):
 
 
 def test_the_cells_below_a_stopped_experiment_work(browser_page, lab):
-    name = "05_experiments/03_your_own_idea.ipynb"
+    name = "06_experiments/03_your_own_idea.ipynb"
     notebook = opened(browser_page, lab, name, DATA="synthetic", STEPS=5000)
     run_all_and_stop(browser_page, notebook, "resume=True)")
     expect(output_of(notebook, "resume=True)")).to_contain_text("Interrupted at step")
@@ -146,7 +146,7 @@ def test_the_explorer_takes_a_long_sentence_of_ones_own_and_the_dark_theme(brows
         "Der alte Mann, " + "der gestern mit seinem kleinen Hund im Park war, " * 5 + "schläft."
     )
     notebook = opened(
-        browser_page, lab, "05_experiments/01_attention_maps.ipynb", my_sentence=sentence
+        browser_page, lab, "06_experiments/01_attention_maps.ipynb", my_sentence=sentence
     )
     expect(notebook).to_contain_text("Run this cell to explore")
     command(browser_page, "notebook:run-all-cells")

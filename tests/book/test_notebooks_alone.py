@@ -53,6 +53,6 @@ def test_a_notebook_runs_alone_and_installs_what_it_needs(tmp_path):
     pages = "04_translation/03_first_translator", "reference/interface", "labs/05_layers"
     run_notebooks(*map(alone, [*(BOOK / f"{page}.ipynb" for page in pages), blanks[0]]))
     # These install more. They come last, so that what they install cannot help the others.
-    for page in "05_experiments/07_classic_route", "07_relatives/04_whisper":
+    for page in "06_experiments/06_classic_route", "08_relatives/03_whisper":
         run_notebooks("--short", alone(BOOK / f"{page}.ipynb"))
     assert [path.name for path in (tmp_path / "far").iterdir()] == ["away"]

@@ -118,7 +118,7 @@ def test_formulas_work_from_a_file(page):
 
 @pytest.mark.slow
 def test_the_explorer_on_the_site(page, site):
-    page.goto(f"{site}/05_experiments/attention_maps.html")
+    page.goto(f"{site}/06_experiments/attention_maps.html")
     frame = page.frame_locator("iframe")
     before = frame.locator("#keys").inner_text()
     frame.locator("#queries button").nth(3).hover()
@@ -183,7 +183,7 @@ def test_a_figure_can_be_enlarged_on_a_phone(page, site):
 @pytest.mark.parametrize("system", ["light", "dark"])
 def test_the_explorer_follows_the_switch_whatever_the_system_prefers(page, site, system):
     page.emulate_media(color_scheme=system)
-    page.goto(f"{site}/05_experiments/attention_maps.html")
+    page.goto(f"{site}/06_experiments/attention_maps.html")
     themes = [("rgb(253, 251, 247)", "rgb(0, 0, 0)"), ("rgb(22, 25, 30)", "rgb(255, 255, 255)")]
     for paper, ink in themes if system == "light" else themes[::-1]:
         expect(page.locator("body")).to_have_css("background-color", paper)

@@ -22,12 +22,12 @@ from annotated_transformer.language.language_model import language_loss
 from annotated_transformer.long.dilated import DilatedAttention
 from annotated_transformer.long.groups import Groups, grouped_attention, meetings, numbered
 from annotated_transformer.long.lsh import LSHAttention, lsh_groups, nearest_direction
-from annotated_transformer.long.positions import AxialPositions, LongAttention, rotate
+from annotated_transformer.long.positions import AxialPositions, RotaryAttention, rotate
 from annotated_transformer.model.masks import CausalMask
 from annotated_transformer.translation.loss import translation_loss
 
 FORMS = {
-    "exact": lambda: LongAttention(2, 8, rotary=True),
+    "exact": lambda: RotaryAttention(2, 8, rotary=True),
     "dilated": lambda: DilatedAttention(2, 8, [(4, 1), (15, 4)], rotary=True),
     "lsh": lambda: LSHAttention(2, 8, 3, 4, rotary=True),
 }

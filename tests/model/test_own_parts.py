@@ -15,7 +15,7 @@ from annotated_transformer.decoding.sampling import Sampler
 from annotated_transformer.language.generate import sampled_tokens
 from annotated_transformer.language.language_model import LanguageArchitecture
 from annotated_transformer.long.dilated import DilatedAttention
-from annotated_transformer.model.transformer import initialise
+from annotated_transformer.model.transformer import initialize
 from annotated_transformer.storage.architecture import Architecture
 from annotated_transformer.training.muon import split_parameters
 
@@ -154,5 +154,5 @@ def test_muon_takes_the_maps_whatever_their_names():
 
 def test_initialising_needs_no_bias():
     nn.init.zeros_((layer := nn.Linear(3, 3, bias=False)).weight)
-    initialise(layer)
+    initialize(layer)
     assert layer.weight.all()

@@ -19,7 +19,7 @@ from annotated_transformer import (
     rebatch,
     run_epoch,
 )
-from annotated_transformer.training.muon import Muon, orthogonalise
+from annotated_transformer.training.muon import Muon, orthogonalize
 from annotated_transformer.training.noam import LinearOpt
 
 
@@ -69,7 +69,7 @@ def test_muon_steps_along_the_polar_factor(shape):
     u, _, vh = torch.linalg.svd(weight.grad, full_matrices=False)
     Muon([weight], lr=0.1).step()
     assert torch.cosine_similarity(-weight.flatten(), (u @ vh).flatten(), dim=0) > 0.97
-    assert torch.equal(orthogonalise(torch.zeros(1, *shape)), torch.zeros(1, *shape))
+    assert torch.equal(orthogonalize(torch.zeros(1, *shape)), torch.zeros(1, *shape))
 
 
 def torchtext_dataset(pairs):
