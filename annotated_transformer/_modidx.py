@@ -1505,6 +1505,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                          'annotated_transformer/model/transformer.py'),
                                                          'annotated_transformer.model.transformer.Generator.forward': ( '02_model/transformer.html#generator.forward',
                                                                                                                         'annotated_transformer/model/transformer.py'),
+                                                         'annotated_transformer.model.transformer.check_finite': ( '02_model/transformer.html#check_finite',
+                                                                                                                   'annotated_transformer/model/transformer.py'),
                                                          'annotated_transformer.model.transformer.evaluating': ( '02_model/transformer.html#evaluating',
                                                                                                                  'annotated_transformer/model/transformer.py'),
                                                          'annotated_transformer.model.transformer.initialize': ( '02_model/transformer.html#initialize',

@@ -17,7 +17,7 @@ from .cache import cache_for
 from ..errors import InputError
 from ..model.masks import subsequent_mask
 from ..model.parts import predictor, unwrapped
-from ..model.transformer import EncoderDecoder, evaluating
+from ..model.transformer import EncoderDecoder, check_finite, evaluating
 
 # %% ../../nbs/04_translation/04_beam_search.ipynb #d2f4fe70
 class Hypothesis(NamedTuple):
@@ -147,6 +147,7 @@ class StepDecoder:
             log_probs[:, list(search.forbidden)] = -math.inf
             found.append(top_k(log_probs, search.beam))
         best, ids = (torch.cat(parts) for parts in zip(*found, strict=True))
+        check_finite(best)
         all_best = best.new_full((len(live), best.size(1)), -math.inf)
         all_ids = torch.zeros_like(all_best, dtype=torch.long)
         all_best[live], all_ids[live] = best, ids

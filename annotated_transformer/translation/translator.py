@@ -24,7 +24,7 @@ from ..data.tokenizers import END, PAD, START, Tokenizer
 from ..decoding.beam_search import Hypothesis, Search, n_best_search, penalty
 from ..errors import InputError
 from ..model.parts import hidden_states, predictor
-from ..model.transformer import EncoderDecoder, evaluating
+from ..model.transformer import EncoderDecoder, check_finite, evaluating
 from ..storage.architecture import Architecture
 from ..storage.saving import Saveable
 from ..text.sentences import sentences
@@ -136,6 +136,7 @@ def _log_probs(model: Any, pairs: Sequence[IdPair]) -> Iterator[Tensor]:
         for indices in batches.plan(0) if unique else []:
             batch = batches.batch(indices, next(model.parameters()).device)
             predicted = predictor(model)(hidden_states(model, batch))  # (rows, length, vocabulary)
+            check_finite(predicted)
             rows = predicted.gather(2, batch.trg_y[:, :, None])[:, :, 0].cpu().double()
             log_probs.update(zip([unique[i] for i in indices], rows, strict=True))
     return (log_probs[src, tgt][: len(tgt) - 1] for src, tgt in keys)  # without the padding
@@ -297,7 +298,7 @@ class Translator(Saveable):
             with evaluating(self.model):
                 best = n_best_search(self.model, src, (src != PAD).unsqueeze(1), limits, search, n)
             beams.update(zip(indices, best, strict=True))
-        return [beams[index] or [Hypothesis([], -torch.inf)] for index in order]
+        return [beams[index] for index in order]
 
     def _scored(self, candidates: list[Candidate], alpha: float) -> Iterator[Translation]:
         """Add the score and the tokens' probabilities to each candidate."""
