@@ -28,8 +28,8 @@ _NAMES = {
     "PositionwiseFeedForward SublayerConnection clones",
     "model.masks": "subsequent_mask",
     "model.parts": "use_attention",
-    "model.positions": "PositionalEncoding",
-    "model.transformer": "EncoderDecoder Generator make_model",
+    "model.positions": "PositionalEncoding sinusoids",
+    "model.transformer": "EncoderDecoder Generator evaluating initialize make_model",
     "pretrained.loading": "load_pretrained",
     "progress": "TrainingProgress",
     "runs.comparison": "compare",
@@ -69,8 +69,8 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .model.layers import Decoder, DecoderLayer, Encoder, EncoderLayer, LayerNorm, PositionwiseFeedForward, SublayerConnection, clones
     from .model.masks import subsequent_mask
     from .model.parts import use_attention
-    from .model.positions import PositionalEncoding
-    from .model.transformer import EncoderDecoder, Generator, make_model
+    from .model.positions import PositionalEncoding, sinusoids
+    from .model.transformer import EncoderDecoder, Generator, evaluating, initialize, make_model
     from .pretrained.loading import load_pretrained
     from .progress import TrainingProgress
     from .runs.comparison import compare

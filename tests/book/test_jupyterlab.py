@@ -91,8 +91,9 @@ def test_solutions_and_figure_code_are_hidden_until_a_click_and_a_link_leads_on(
     assert "subfigures" not in notebook.inner_text()
     notebook.locator(".jp-Placeholder-content", has_text="Code for the figure").nth(1).click()
     expect(notebook).to_contain_text("subfigures", use_inner_text=True)
-    notebook.get_by_role("link", name="Heads →").click()
-    expect(browser_page.locator(".jp-Notebook:visible h1")).to_contain_text("Heads", timeout=LONG)
+    notebook.get_by_role("link", name="Multi-head attention →").click()
+    heading = browser_page.locator(".jp-Notebook:visible h1")
+    expect(heading).to_contain_text("Multi-head attention", timeout=LONG)
 
 
 def output_of(notebook, code):
