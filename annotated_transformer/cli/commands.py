@@ -146,7 +146,7 @@ def _grade(
     layout: Annotated[str, Option(help="For --students: a platform, or like */{student}.")] = "",
 ) -> None:
     """Grade lab notebooks into a CSV. It runs the students' code, so use a container."""
-    from annotated_transformer.course.grading import Grade, Marks, mark_all
+    from annotated_transformer.course.grading import Grade, Grades, grade_all
     from annotated_transformer.course.students import by_student
     from annotated_transformer.runs.trainer import Interrupted
 
@@ -158,7 +158,7 @@ def _grade(
         file.unlink()
     if out and students and out.resolve() == students.resolve():
         raise InputError("--out and --students are two tables. Give each a file of its own.")
-    results: Marks = {}
+    results: Grades = {}
     grades: list[Grade] = []
 
     def stop(number: int, _: Any) -> None:
@@ -170,7 +170,7 @@ def _grade(
             if signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
                 handlers.callback(signal.signal, number, signal.signal(number, stop))
         try:
-            for results in mark_all(folder, seconds, steps or []):
+            for results in grade_all(folder, seconds, steps or []):
                 grades = [marked.grade for marked in results.values() if marked]
                 totals = by_student(results, layout) if students else []
                 _save_table([Grade._fields, *grades], out)

@@ -39,10 +39,10 @@ for _module in model_steps, translation_steps, gpt_steps:
     STEPS.update(find_steps(vars(_module)))
 
 # %% ../../nbs/appendix/course/checking.ipynb #c301d6e9
-def _rests_on_nan(ours: Any, theirs: Any) -> bool:
+def _relies_on_nan(ours: Any, theirs: Any) -> bool:
     """Whether our result has a NaN where the student's has an ordinary number."""
     if isinstance(ours, tuple):
-        return any(map(_rests_on_nan, ours, theirs))
+        return any(map(_relies_on_nan, ours, theirs))
     if not (isinstance(ours, Tensor) and ours.isnan().any()):
         return False
     size = torch.as_tensor(theirs).abs()[ours.isnan()]
@@ -61,13 +61,13 @@ def _explains(mistaken: Iterable[Outcome], got: list[Outcome], expected: list[Ou
             continue
         if not outcomes_match(theirs, ours, ignore_nan=True):
             return False
-        if not outcomes_match(theirs, right) and not _rests_on_nan(ours.value, theirs.value):
+        if not outcomes_match(theirs, right) and not _relies_on_nan(ours.value, theirs.value):
             recognized = True
     return recognized
 
 
 def _name_mistake(function: Any, step: Step, got: list[Outcome], expected: list[Outcome]) -> str:
-    """Name the cause from the results alone: one or two of the step's slips, or randomness."""
+    """Name the cause from the results alone: one or two known mistakes, or randomness."""
     cases = step.inputs()
     for mistakes in step.suspects():
         if _explains(step.outcomes(cases, *mistakes), got, expected):
@@ -93,7 +93,7 @@ def _explain_failure(
         verdict = " ".join(f"It never uses `{name}`." for name in find_unused_arguments(function))
 
     arguments = dict(zip(step.arguments, step.inputs()[failed], strict=True))
-    evidence = f"The smallest input that shows it:\n{format_values(arguments)}\n\n"
+    evidence = f"The smallest input on which it fails:\n{format_values(arguments)}\n\n"
     value, expected, error = got[failed].value, outcomes[failed].value, got[failed].error
     if error is not None:
         description, line = describe_error(error)
@@ -104,7 +104,7 @@ def _explain_failure(
     if step.results:
         expected, names = list(expected), ", then ".join(step.results)
         if not isinstance(value, tuple | list) or len(value) != len(expected):
-            verdict = f"It should return {len(expected)} things: {names}."
+            verdict = f"It should return {len(expected)} results: {names}."
         elif values_match(value[::-1], expected):
             verdict = f"The results are swapped. Return {names}."
         else:
@@ -128,7 +128,7 @@ def _describe_stub(name: str, outcome: Outcome) -> str:
         return ""
     if code.co_name != name and code.co_name in STEPS:
         return f"It calls {code.co_name}, which you must write first."
-    return "Put your code in place of raise NotImplementedError, and run its cell."
+    return "Replace `raise NotImplementedError` with your code, and run that cell."
 
 
 def _find_changed_argument(function: Callable[..., Any], step: Step) -> str:
@@ -204,7 +204,7 @@ def check_step(name: str, step: Step, function: Any, *, search: bool = False) ->
             ".item(), no_grad or a new torch.tensor), or passes through an infinity."
         )
         return Report(name, False, verdict)
-    verdict = f"It agrees on all {len(got)} inputs."
+    verdict = f"It gives the expected result on all {len(got)} inputs."
     if caveat := find_caveat(function, step):
         verdict += f" But {caveat}. Fix that before you build on it."
     return Report(name, True, verdict)

@@ -21,6 +21,7 @@ from annotated_transformer.course.model_steps import (
     SINE,
     Attend,
     Layer,
+    Layers,
     causal_mask,
     masked_softmax,
     run_stack,
@@ -29,7 +30,7 @@ from annotated_transformer.course.model_steps import (
     self_attention,
 )
 from .running import Case, Named
-from .steps import Draw, Slip, step
+from .steps import Draw, Mistake, step
 
 # %% ../../nbs/appendix/course/gpt_steps.ipynb #bfbfbb8d
 # Sampling needs no gradient. These answers detach their inputs, so the checks ask for none.
@@ -39,18 +40,18 @@ def _temperature_cases(draw: Draw) -> list[Case]:
 
 
 @step(_temperature_cases)
-def with_temperature(slip: Slip, logits: Tensor, temperature: float) -> Tensor:
+def with_temperature(mistake: Mistake, logits: Tensor, temperature: float) -> Tensor:
     """Turn `logits` (batch, vocab) into probabilities at this temperature."""
     scaled = logits.detach() / temperature
-    if slip("The probabilities are divided by the temperature. Divide the logits instead."):
+    if mistake("The probabilities are divided by the temperature. Divide the logits instead."):
         return logits.softmax(-1) / temperature
-    if slip("The temperature has no effect. Divide the logits by it, before the softmax."):
+    if mistake("The temperature has no effect. Divide the logits by it, before the softmax."):
         return logits.softmax(-1)
-    if slip("The softmax is applied twice. Divide the logits themselves by the temperature."):
+    if mistake("The softmax is applied twice. Divide the logits themselves by the temperature."):
         return (logits.softmax(-1) / temperature).softmax(-1)
-    if slip("exp overflows at a low temperature. Subtract each row's largest logit first."):
+    if mistake("exp overflows at a low temperature. Subtract each row's largest logit first."):
         return scaled.exp() / scaled.exp().sum(-1, keepdim=True)
-    if slip("The sum runs over the whole tensor. Each row needs a sum of its own."):
+    if mistake("The sum runs over the whole tensor. Each row needs a sum of its own."):
         return scaled.exp() / scaled.exp().sum()
     return scaled.softmax(-1)
 
@@ -60,11 +61,11 @@ def _probabilities(draw: Draw, *shape: int) -> Tensor:
     return (draw(*shape) / 2 + torch.arange(shape[-1]) / 200).softmax(-1)
 
 
-def _truncate(slip: Slip, probabilities: Tensor, keep: Layer) -> Tensor:
+def _truncate(mistake: Mistake, probabilities: Tensor, keep: Layer) -> Tensor:
     """Zero some tokens and renormalize. `keep` maps sorted probabilities to a boolean mask."""
-    ascending = slip("The least likely tokens come first. Sort with descending=True.")
+    ascending = mistake("The least likely tokens come first. Sort with descending=True.")
     ranked, order = probabilities.detach().sort(dim=-1, descending=not ascending)
-    if slip("Tokens are kept by id, not by probability. Is the sort missing, or not undone?"):
+    if mistake("Tokens are kept by id, not by probability. Is the sort missing, or not undone?"):
         ranked, order = probabilities, torch.arange(order.size(1)).expand_as(order)
     remaining = ranked * keep(ranked)
     wrong = {
@@ -72,15 +73,15 @@ def _truncate(slip: Slip, probabilities: Tensor, keep: Layer) -> Tensor:
         "gather applies the sort again. Undo it with scatter.": remaining.gather(-1, order),
         "The mask is in sorted order, but the probabilities are not.": probabilities * keep(ranked),
     }
-    kept = slip.pick(remaining.scatter(-1, order, remaining), wrong)
-    if slip("The tokens of one row are kept in every row. Each row has its own."):
+    kept = mistake.pick(remaining.scatter(-1, order, remaining), wrong)
+    if mistake("The tokens of one row are kept in every row. Each row has its own."):
         kept = probabilities * (kept > 0).any(0)
-    way = slip("A softmax is applied to probabilities. Just divide what is left by its sum.", 2)
+    way = mistake("A softmax is applied to probabilities. Just divide what is left by its sum.", 2)
     if way:
         return (kept if way == 1 else kept.where(kept > 0, -math.inf)).softmax(-1)
-    if slip("What is left is not divided by its sum, so a row no longer sums to 1."):
+    if mistake("What is left is not divided by its sum, so a row no longer sums to 1."):
         return kept
-    if slip("The sum runs over the whole tensor. Each row needs a sum of its own."):
+    if mistake("The sum runs over the whole tensor. Each row needs a sum of its own."):
         return kept / kept.sum()
     return kept / kept.sum(-1, keepdim=True)
 
@@ -92,10 +93,10 @@ def _top_k_cases(draw: Draw) -> list[Case]:
 
 
 @step(_top_k_cases)
-def keep_top_k(slip: Slip, probabilities: Tensor, k: int) -> Tensor:
+def keep_top_k(mistake: Mistake, probabilities: Tensor, k: int) -> Tensor:
     """Keep the `k` likeliest tokens in each row of `probabilities` (batch, vocab)."""
-    k -= slip("One token too few stays. The k-th itself must stay: is it > in place of >=?")
-    return _truncate(slip, probabilities, lambda ranked: torch.arange(ranked.size(1)) < k)
+    k -= mistake("One token too few stays. The k-th itself must stay: is it > in place of >=?")
+    return _truncate(mistake, probabilities, lambda ranked: torch.arange(ranked.size(1)) < k)
 
 
 def _top_p_cases(draw: Draw) -> list[Case]:
@@ -104,21 +105,21 @@ def _top_p_cases(draw: Draw) -> list[Case]:
 
 
 @step(_top_p_cases)
-def keep_top_p(slip: Slip, probabilities: Tensor, p: float) -> Tensor:
+def keep_top_p(mistake: Mistake, probabilities: Tensor, p: float) -> Tensor:
     """Keep the fewest tokens of each row whose probabilities add up to `p`."""
 
     def keep(ranked: Tensor) -> Tensor:
         # The second way of each mistake keeps the likeliest token regardless.
         total, first = ranked.cumsum(-1), torch.arange(ranked.size(1)) == 0
-        way = slip("The token that crosses p is dropped. Compare the sum of those before it.", 2)
+        way = mistake("The token that crosses p is dropped. Compare the sum of those before it.", 2)
         if way:
             return (total <= p) | (first & (way == 2))
-        way = slip("Each probability is compared with p by itself. Use their cumulative sum.", 2)
+        way = mistake("Each probability is compared with p by itself. Use their cumulative sum.", 2)
         if way:
             return (ranked >= p) | (first & (way == 2))
         return total - ranked < p
 
-    return _truncate(slip, probabilities, keep)
+    return _truncate(mistake, probabilities, keep)
 
 # %% ../../nbs/appendix/course/gpt_steps.ipynb #fd037980
 def _sampling_cases(draw: Draw) -> list[Case]:
@@ -128,23 +129,23 @@ def _sampling_cases(draw: Draw) -> list[Case]:
 
 
 @step(_sampling_cases, ready_made=["multinomial", "categorical"])
-def draw_token(slip: Slip, probabilities: Tensor, chance: float) -> int:
+def draw_token(mistake: Mistake, probabilities: Tensor, chance: float) -> int:
     """Sample from `probabilities` (vocab,), given a uniform random number `chance` in [0, 1)."""
-    if slip("The tokens are sorted first. Add up their probabilities in the order of their ids."):
+    if mistake("The tokens are sorted first. Add up the probabilities in order of token id."):
         ranked, order = probabilities.sort(descending=True, stable=True)
         return int(order[(ranked.cumsum(0) <= chance).sum()])
-    way = slip("Each probability is compared with chance by itself. Use their cumulative sum.", 3)
+    way = mistake("Each probability by itself is compared with `chance`. Use a cumulative sum.", 3)
     if way:
         above = (probabilities > chance).nonzero().flatten().tolist()
         if way == 3:
             return len(probabilities) - len(above)
         return min(above, default=0 if way == 1 else len(probabilities) - 1)
     ends = probabilities.cumsum(0)
-    if slip("A chance exactly on a border goes to the earlier token. The sum must exceed chance."):
+    if mistake("On a boundary, the earlier token is chosen. The sum must be above `chance`."):
         return int((ends < chance).sum())
-    if slip("It takes the cumulative sum nearest to chance. Take the first that exceeds it."):
+    if mistake("It takes the cumulative sum nearest to `chance`. Take the first that exceeds it."):
         return int((ends - chance).abs().argmin())
-    early = slip("The token is one too early. Take the first whose cumulative sum exceeds chance.")
+    early = mistake("The id is one too low. Take the first cumulative sum that exceeds `chance`.")
     return int((ends <= chance).sum()) - early
 
 # %% ../../nbs/appendix/course/gpt_steps.ipynb #2ba79b94
@@ -158,18 +159,23 @@ def _cache_cases(draw: Draw) -> list[Case]:
 
 @step(_cache_cases, "output", "keys", "values", ready_made=["attention"])
 def cached_attention(
-    slip: Slip, query: Tensor, key: Tensor, value: Tensor, past_keys: Tensor, past_values: Tensor
+    mistake: Mistake,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    past_keys: Tensor,
+    past_values: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Causal attention for new tokens, with a KV cache. All are (batch, heads, length, d_k)."""
     keys, values = torch.cat([past_keys, key], 2), torch.cat([past_values, value], 2)
-    if slip("The new tokens are put before the past ones. They come after them."):
+    if mistake("The new tokens are put before the past ones. They come after them."):
         keys, values = torch.cat([key, past_keys], 2), torch.cat([value, past_values], 2)
     wrong = {
         "The returned cache has only the new tokens. Return the joined tensors.": (key, value),
         "The returned cache is the old one, so it never grows.": (past_keys, past_values),
     }
-    cache = slip.pick((keys, values), wrong)
-    if slip("Only the new tokens are read. The queries must see the past ones too."):
+    cache = mistake.pick((keys, values), wrong)
+    if mistake("The queries attend only to the new tokens. They must see the past ones too."):
         keys, values = key, value
     past = keys.size(2) - query.size(2)
     offsets = {
@@ -177,8 +183,8 @@ def cached_attention(
         "A new token cannot see itself: the causal mask is one diagonal too low.": past - 1,
         "Each new token sees the next one: the causal mask is one diagonal too high.": past + 1,
     }
-    mask = torch.ones(query.size(2), keys.size(2)).tril(slip.pick(past, offsets)).bool()
-    return masked_softmax(slip, scaled_scores(slip, query, keys), mask) @ values, *cache
+    mask = torch.ones(query.size(2), keys.size(2)).tril(mistake.pick(past, offsets)).bool()
+    return masked_softmax(mistake, scaled_scores(mistake, query, keys), mask) @ values, *cache
 
 # %% ../../nbs/appendix/course/gpt_steps.ipynb #c53beb56
 def _window_cases(draw: Draw) -> list[Case]:
@@ -186,23 +192,25 @@ def _window_cases(draw: Draw) -> list[Case]:
     return [*fixed, (draw.ids(50, 30), draw.ids(6, 3), 4), (draw.ids(50, 8), tensor([0, 4]), 3)]
 
 
-@step(_window_cases, "inputs", "answers")
-def windows(slip: Slip, tokens: Tensor, starts: Tensor, context: int) -> tuple[Tensor, Tensor]:
+@step(_window_cases, "inputs", "labels")
+def windows(
+    mistake: Mistake, tokens: Tensor, starts: Tensor, context: int
+) -> tuple[Tensor, Tensor]:
     """Cut inputs and labels, each (len(starts), context), out of the 1-D `tokens`."""
-    context -= slip("The windows are one token too short. Together they span context + 1 tokens.")
+    context -= mistake("The windows are one token too short. Each should have `context` tokens.")
     positions = starts[:, None] + torch.arange(context)
-    if slip("These are positions. Look up the tokens at them."):
+    if mistake("These are positions. Look up the tokens at them."):
         return positions, positions + 1
     inputs, answers = tokens[positions], tokens[positions + 1]
-    if slip("The answers are the next whole window. They should be the inputs, shifted by one."):
+    if mistake("The labels are the next whole window. They should be the inputs, shifted by one."):
         answers = tokens[positions + context]
     wrong = {
-        "The answers are not shifted, so the model would only learn to copy its input.": inputs,
+        "The labels are not shifted, so the model would only learn to copy its input.": inputs,
         "1 is added to the ids. Add it to the positions.": inputs + 1,
-        "Each window has only one answer. Every position has its own.": answers[:, -1],
-        "The last answer wraps around to the start. Take it from the text.": inputs.roll(-1, 1),
+        "Each window has only one label, but every position needs its own.": answers[:, -1],
+        "The last label wraps around to the start. Take it from the text.": inputs.roll(-1, 1),
     }
-    return inputs, slip.pick(answers, wrong)
+    return inputs, mistake.pick(answers, wrong)
 
 
 def _gpt_layer_cases(draw: Draw) -> list[Case]:
@@ -211,10 +219,10 @@ def _gpt_layer_cases(draw: Draw) -> list[Case]:
 
 
 @step(_gpt_layer_cases, ready_made=["transformer"])
-def gpt_layer(slip: Slip, x: Tensor, attend: Attend, feed: Layer, norms: Sequence[Layer]) -> Tensor:
+def gpt_layer(mistake: Mistake, x: Tensor, attend: Attend, feed: Layer, norms: Layers) -> Tensor:
     """A pre-norm layer with causal self-attention, on `x` (batch, length, d_model)."""
-    causal = self_attention(slip, attend, x, causal_mask(slip, x.size(1)))
-    return run_sublayers(slip, x, [causal, feed], norms)
+    causal = self_attention(mistake, attend, x, causal_mask(mistake, x.size(1)))
+    return run_sublayers(mistake, x, [causal, feed], norms)
 
 
 def _gpt_cases(draw: Draw) -> list[Case]:
@@ -229,32 +237,32 @@ def _gpt_cases(draw: Draw) -> list[Case]:
 
 @step(_gpt_cases)
 def gpt_logits(
-    slip: Slip, ids: Tensor, table: Tensor, positions: Tensor, layers: Sequence[Layer], norm: Layer
+    mistake: Mistake, ids: Tensor, table: Tensor, positions: Tensor, layers: Layers, norm: Layer
 ) -> Tensor:
     """Turn `ids` (batch, length) into logits, with learned positions and tied embeddings."""
     x, length = table[ids], ids.size(1)
-    if slip("The embeddings are scaled by the square root of d_model. This GPT doesn't do that."):
+    if mistake("The embeddings are scaled by the square root of d_model, but GPT-2's are not."):
         x = x * table.size(1) ** 0.5
     wrong = {
-        "The last rows of the positions are used. A text begins at 0.": positions[-length:],
-        "The positions are looked up by token id, not by place.": positions[ids % len(positions)],
+        "The last rows of `positions` are used. Use the first rows.": positions[-length:],
+        "`positions` is indexed by token id, not by position.": positions[ids % len(positions)],
     }
-    hidden = run_stack(slip, x + slip.pick(positions[:length], wrong), layers, norm)
-    if slip("These are the hidden states. Multiply them by the transposed embedding matrix."):
+    hidden = run_stack(mistake, x + mistake.pick(positions[:length], wrong), layers, norm)
+    if mistake("These are the hidden states. Multiply them by the transposed embedding matrix."):
         return hidden
-    if slip("Only the last position has logits. Training needs those of every position."):
+    if mistake("Only the last position has logits. Training needs those of every position."):
         return hidden[:, -1] @ table.T
     return hidden @ table.T
 
 # %% ../../nbs/appendix/course/gpt_steps.ipynb #f31c4315
-def _mean_loss(slip: Slip, log_probs: Tensor, answers: Tensor, counted: Tensor) -> Tensor:
+def _mean_loss(mistake: Mistake, log_probs: Tensor, answers: Tensor, counted: Tensor) -> Tensor:
     """The mean negative log-probability of `answers` (batch, length), where `counted` is true."""
     losses = -log_probs.gather(-1, answers[..., None])[..., 0] * counted
     total, mean = losses.sum(), losses.sum() / counted.sum()
     if not counted.all():
-        if slip("Each row's mean is taken first, which overweights short rows. Take one mean."):
+        if mistake("Each row's mean is taken first, which overweights short rows. Take one mean."):
             return (losses.sum(1) / counted.sum(1)).mean()
-        way = slip("The mean is over all positions. Divide by the number of those that count.", 2)
+        way = mistake("The mean is over all positions. Divide by the number that count.", 2)
         if way:
             return total / (len(losses) * (losses.size(1) + way - 1))
     wrong = {
@@ -262,7 +270,7 @@ def _mean_loss(slip: Slip, log_probs: Tensor, answers: Tensor, counted: Tensor) 
         "This is the sum. Return the mean over the tokens that count.": total,
         "The sum is divided by the number of rows, not of tokens that count.": total / len(losses),
     }
-    return slip.pick(mean, wrong)
+    return mistake.pick(mean, wrong)
 
 
 def _next_token_cases(draw: Draw) -> list[Case]:
@@ -271,18 +279,18 @@ def _next_token_cases(draw: Draw) -> list[Case]:
 
 
 @step(_next_token_cases, ready_made=["cross_entropy", "nll_loss"])
-def next_token_loss(slip: Slip, logits: Tensor, answers: Tensor) -> Tensor:
+def next_token_loss(mistake: Mistake, logits: Tensor, answers: Tensor) -> Tensor:
     """The mean cross-entropy of `logits` (batch, length, vocab) for `answers` (batch, length)."""
     log_probs = logits.log_softmax(-1)
-    if slip("The answers are shifted a second time. `windows` has done that already."):
+    if mistake("The labels are shifted a second time. `windows` has done that already."):
         log_probs, answers = log_probs[:, :-1], answers[:, 1:]
-    if slip("Only the last position counts. Every position makes a prediction."):
+    if mistake("Only the last position counts. Every position makes a prediction."):
         log_probs, answers = log_probs[:, -1:], answers[:, -1:]
-    if slip("Every position is scored against every answer, as in x[:, :, answers]. Use gather."):
+    if mistake("Every position is scored against every label, as in x[:, :, answers]. Use gather."):
         return -log_probs[:, :, answers].mean()
-    if slip("The mean runs over the vocabulary too. Sum over the last axis first."):
+    if mistake("The mean runs over the vocabulary too. Sum over the last axis first."):
         log_probs = log_probs / logits.size(-1)
-    return _mean_loss(slip, log_probs, answers, answers >= 0)
+    return _mean_loss(mistake, log_probs, answers, answers >= 0)
 
 # %% ../../nbs/appendix/course/gpt_steps.ipynb #55c9ee44
 def _generation_cases(draw: Draw) -> list[Case]:
@@ -301,7 +309,7 @@ def _generation_cases(draw: Draw) -> list[Case]:
 
 @step(_generation_cases)
 def continue_text(
-    slip: Slip,
+    mistake: Mistake,
     logits_of: Callable[[list[int]], Tensor],
     ids: list[int],
     count: int,
@@ -309,7 +317,7 @@ def continue_text(
     choose: Callable[[Tensor], int],
 ) -> list[int]:
     """Generate `count` tokens after `ids`, showing the model only the last `context` tokens."""
-    if slip("count is taken for the length of the whole text. It counts the new tokens."):
+    if mistake("`count` is used as the length of the whole text. It counts only the new tokens."):
         count -= len(ids)
     text, dropped = list(ids), max(len(ids) - context, 0)
     for _ in range(count):
@@ -319,23 +327,23 @@ def continue_text(
             "The model is given only the prompt. It must read its own output too.": ids[-context:],
             "The text is cut to `context` only once. Cut it at every step.": text[dropped:],
         }
-        text.append(choose(logits_of(slip.pick(text[-context:], wrong))[-1]))
-    way = slip("The text itself is cut, so its beginning is lost. Cut only the model's input.", 2)
+        text.append(choose(logits_of(mistake.pick(text[-context:], wrong))[-1]))
+    way = mistake("The result is truncated and loses its start. Cut only the model's input.", 2)
     if way and count:
         return text[-context - (way - 1) :]
-    return text[len(ids) :] if slip("The prompt is left out of the result.") else text
+    return text[len(ids) :] if mistake("The prompt is left out of the result.") else text
 
 # %% ../../nbs/appendix/course/gpt_steps.ipynb #f1d6995d
-def _low_rank_update(slip: Slip, down: Tensor, up: Tensor) -> Tensor:
+def _low_rank_update(mistake: Mistake, down: Tensor, up: Tensor) -> Tensor:
     """The product of `up` (outputs, rank) and `down` (rank, inputs)."""
-    if slip("The matrices are in the wrong order. down acts first, so the product is up @ down."):
+    if mistake("The matrices are in the wrong order. down is applied first, so use up @ down."):
         return down @ up
-    way = slip("A transpose is wrong. Like a layer's weight, both are (outputs, inputs).", 2)
+    way = mistake("A transpose is wrong. Like a layer's weight, both are (outputs, inputs).", 2)
     if way:
         return up.T @ down.T if way == 1 else (up @ down).T
-    if slip("The update is divided by the rank. Some libraries scale it, but this lab does not."):
+    if mistake("The update is divided by the rank. Some libraries scale it, but this lab doesn't."):
         return up @ down / len(down)
-    if slip("The low-rank update has no effect."):
+    if mistake("The low-rank update has no effect."):
         return up @ down * 0
     return up @ down
 
@@ -353,16 +361,16 @@ def _lora_cases(draw: Draw) -> list[Case]:
 
 
 @step(_lora_cases)
-def lora(slip: Slip, x: Tensor, base: Any, down: Tensor, up: Tensor) -> Tensor:
+def lora(mistake: Mistake, x: Tensor, base: Any, down: Tensor, up: Tensor) -> Tensor:
     """Apply the frozen linear layer `base` to `x` (..., inputs), and add the low-rank update."""
-    update = _low_rank_update(slip, down, up)
-    if slip("The update is applied to the layer's output. Both read x, side by side."):
+    update = _low_rank_update(mistake, down, up)
+    if mistake("The update is applied to the layer's output. Both should take x as their input."):
         return base(x) + base(x) @ update.T
-    if slip("The update is added to the layer's input. Add it to the layer's output."):
+    if mistake("The update is added to the layer's input. Add it to the layer's output."):
         return base(x + x @ update.T)
-    if slip("The frozen layer is missing. The update is added to base(x)."):
+    if mistake("The frozen layer is missing. The update is added to base(x)."):
         return x @ update.T
-    if slip("The layer's bias is lost. Call base(x)."):
+    if mistake("The layer's bias is lost. Call base(x)."):
         return x @ (base.weight + update).T
     return base(x) + x @ update.T
 
@@ -375,9 +383,9 @@ def _merge_cases(draw: Draw) -> list[Case]:
 
 
 @step(_merge_cases)
-def merged(slip: Slip, weight: Tensor, down: Tensor, up: Tensor) -> Tensor:
+def merged(mistake: Mistake, weight: Tensor, down: Tensor, up: Tensor) -> Tensor:
     """Add the low-rank update to `weight` (outputs, inputs)."""
-    return weight + _low_rank_update(slip, down, up)
+    return weight + _low_rank_update(mistake, down, up)
 
 # %% ../../nbs/appendix/course/gpt_steps.ipynb #c545e3e7
 def _answer_mask_cases(draw: Draw) -> list[Case]:
@@ -387,10 +395,10 @@ def _answer_mask_cases(draw: Draw) -> list[Case]:
 
 
 @step(_answer_mask_cases)
-def answer_mask(slip: Slip, prompt_lengths: Tensor, lengths: Tensor, width: int) -> Tensor:
+def answer_mask(mistake: Mistake, prompt_lengths: Tensor, lengths: Tensor, width: int) -> Tensor:
     """Return (batch, width), true after each row's prompt and before its padding."""
     positions, start, end = torch.arange(width), prompt_lengths[:, None], lengths[:, None]
-    positions += slip("The mask is shifted by one. Mark the answer's own tokens: the loss shifts.")
+    positions += mistake("The mask is shifted by one. Leave the shift to the loss function.")
     starts = {
         "The answer's first token is left out. It is at the index prompt_length.": start + 1,
         "The prompt is marked too.": 0 * start,
@@ -398,27 +406,27 @@ def answer_mask(slip: Slip, prompt_lengths: Tensor, lengths: Tensor, width: int)
     ends = {
         "The first token of padding is marked. The last real one is at length - 1.": end + 1,
         "The padding is marked too.": end + width,
-        "lengths is taken for the answer's own length. It counts the prompt too.": start + end,
+        "`lengths` is used as the answer's length, but it includes the prompt.": start + end,
     }
-    return (positions >= slip.pick(start, starts)) & (positions < slip.pick(end, ends))
+    return (positions >= mistake.pick(start, starts)) & (positions < mistake.pick(end, ends))
 
 
 def _answer_loss_cases(draw: Draw) -> list[Case]:
     cases = []
     for starts, ends, width in ([1], [3], 4), ([2, 1], [3, 4], 4), ([1, 3, 2], [4, 6, 3], 7):
-        mask = answer_mask(Slip(), tensor(starts), tensor(ends), width)
+        mask = answer_mask(Mistake(), tensor(starts), tensor(ends), width)
         cases.append((draw(*mask.shape, 5).log_softmax(-1), draw.ids(5, *mask.shape), mask))
     return cases
 
 
 @step(_answer_loss_cases, ready_made=["cross_entropy", "nll_loss"], compare_gradients=False)
-def answer_loss(slip: Slip, log_probs: Tensor, ids: Tensor, mask: Tensor) -> Tensor:
+def answer_loss(mistake: Mistake, log_probs: Tensor, ids: Tensor, mask: Tensor) -> Tensor:
     """The mean loss of the `ids` (batch, width) that `mask` marks, each predicted a step before."""
-    if slip("Nothing is shifted. Token t is predicted at position t - 1, not at t."):
-        return _mean_loss(slip, log_probs, ids, mask)
+    if mistake("Nothing is shifted. Token t is predicted at position t - 1, not at t."):
+        return _mean_loss(mistake, log_probs, ids, mask)
     counted = mask[:, 1:]
-    if slip("The mask is cut like the predictions. It marks the targets, so cut it like the ids."):
+    if mistake("The mask is sliced like the predictions. It marks labels, so slice it like ids."):
         counted = mask[:, :-1]
-    if slip("The shift goes the wrong way. Token t is predicted at position t - 1."):
-        return _mean_loss(slip, log_probs[:, 1:], ids[:, :-1], mask[:, :-1])
-    return _mean_loss(slip, log_probs[:, :-1], ids[:, 1:], counted)
+    if mistake("The shift goes the wrong way. Token t is predicted at position t - 1."):
+        return _mean_loss(mistake, log_probs[:, 1:], ids[:, :-1], mask[:, :-1])
+    return _mean_loss(mistake, log_probs[:, :-1], ids[:, 1:], counted)

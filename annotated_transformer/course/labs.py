@@ -179,7 +179,7 @@ def my_parts(folder: str | Path = ".") -> SimpleNamespace:
                 own_errors = [error for cell, error in errors.items() if f"def {name}" in cell]
                 reason = " ".join([report.verdict, *own_errors]).strip()
                 rejected[name] = f"Your {name}, in {path.name}, is not used. {reason}"
-    for namespace in namespaces:  # the lab on heads borrowed the book's attention until now
+    for namespace in namespaces:  # lab 3 has used the book's attention until now
         if "attention" in yours and "multi_head_attention" in namespace:
             namespace["attention"] = yours["attention"]
     for lab, names in earlier.items():

@@ -88,7 +88,7 @@ _FORGOTTEN_ARGUMENTS = [
     ("key=len", "max", "`{old}` compares the lists by their entries. Pass key=len."),
     ("descending=True", "sort argsort", "It sorts in ascending order. Put the largest first."),
     ("reverse=True", "sort sorted", "It sorts in ascending order. Put the largest first."),
-    ("key=lambda pair: pair[1]", "sort sorted max", "Pairs compare by first item. Give a key."),
+    ("key=lambda pair: pair[1]", "sort sorted max", "Pairs compare by first item. Pass key=."),
     ("correction=0", "var std", "It divides by n - 1. Pass correction=0."),
 ]
 
@@ -164,7 +164,7 @@ def _edit_condition(node: ast.expr) -> Rewrites:
         parts = [f"({unparse(part)})" for part in node.values]
         for sign in "&", "|", "and", "or":
             yield f" {sign} ".join(parts), f"The parts of `{{old}}` should be joined with `{sign}`."
-        yield from ((part, "`{old}` has a condition too many. Use `{new}`.") for part in parts)
+        yield from ((part, "`{old}` has one condition too many. Use `{new}`.") for part in parts)
     if isinstance(node, ast.UnaryOp):
         yield unparse(node.operand), "`{old}` is inverted. It should be `{new}`."
         yield f"~({unparse(node.operand)})", _REPLACE
@@ -252,10 +252,10 @@ _FORGOTTEN_OPERATIONS = {
     "{}.squeeze(-1)": "`{old}` has a last axis of size 1, which broadcasts wrongly.",
     "{}.transpose(-2, -1)": "The last two axes of `{old}` must be swapped.",
     "{}.transpose(1, 2)": "Axes 1 and 2 of `{old}` must be swapped.",
-    "{}[0]": "`{old}` has several parts, and only the first is wanted.",
-    "{}[-1]": "`{old}` has several parts, and only the last is wanted.",
-    "{}[:, 1:]": "`{old}` must lose its first position.",
-    "{}[:, :-1]": "`{old}` must lose its last position.",
+    "{}[0]": "`{old}` has several parts, but you need only the first.",
+    "{}[-1]": "`{old}` has several parts, but you need only the last.",
+    "{}[:, 1:]": "`{old}` needs its first position removed.",
+    "{}[:, :-1]": "`{old}` needs its last position removed.",
     "{}.clone()": "`{old}` shares its memory, and is changed in place. Copy it.",
     "{}.float()": "`{old}` holds integers, so every fraction is cut off. Make it a float.",
     "{}.long()": "`{old}` must hold integers.",
@@ -270,8 +270,8 @@ _FORGOTTEN_OPERATIONS = {
     "{}.sum()": "`{old}` must be summed to one number.",
     "{}.mean()": "`{old}` must be averaged to one number.",
     "max({}, 0)": "`{old}` can fall below 0.",
-    "list({})": "`{old}` must be made a new list.",
-    "tuple({})": "`{old}` must be made a tuple.",
+    "list({})": "`{old}` must be copied into a new list.",
+    "tuple({})": "`{old}` must be converted to a tuple.",
     "[{}]": "`{old}` must be put in a list of its own.",
     "{}[::-1]": "`{old}` is in the opposite order.",
 }
@@ -496,14 +496,14 @@ def _describe(function: ast.FunctionDef, source: str, edits: list[_Edit]) -> Rep
     message = message.replace("{around}", _first_line(around))
     message = message.replace("{old}", unparse(node)).replace("{new}", code)
     if len(edits) > 1:
-        message += " The same mistake is made again."
+        message += " The same mistake appears more than once."
     return Repair(source.split("\n")[node.lineno - 1].strip(), message)
 
 
 def find_repair(function: Callable[..., Any], step: Step, failed: int) -> Repair | None:
     """Try small edits on a copy of `function`, and describe the first one that passes `step`.
 
-    No list of slips can hold every mistake, but most wrong answers are one edit away from a right
+    No list of known mistakes is complete, but most wrong answers are one edit away from a right
     one. The search knows nothing about the step, so it serves a teacher's steps too. `failed` is
     the index of a case that the function gets wrong, which rejects most candidates at once.
     """

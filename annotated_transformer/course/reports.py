@@ -100,9 +100,9 @@ def _describe_lists(name: str, got: Any, expected: Any) -> str:
     if isinstance(got, Mapping) or isinstance(expected, Mapping):
         return ""
     if values_match(got[: len(expected)], expected):
-        return f"The {name} begins right, but goes on with {_format(got[len(expected) :])}."
+        return f"The {name} starts correctly, but continues with {_format(got[len(expected) :])}."
     if values_match(got, expected[: len(got)]):
-        return f"The {name} begins right, but ends before {_format(expected[len(got) :])}."
+        return f"The {name} starts correctly, but ends before {_format(expected[len(got) :])}."
     return ""
 
 
@@ -169,7 +169,7 @@ _ADVICE = {
     r"number of subscripts": "The einsum fixes the number of axes. Write ... for the leading ones.",
     r"Expected size for first two dim|cannot be multiplied": "In a matrix product, the left side's last axis must equal the right side's second to last.",
     r"must match the size": "Two shapes don't broadcast. Line them up from the right.",
-    r"'NoneType' object|for unary ~: 'NoneType'": "Something is None. Is it an absent mask?",
+    r"'NoneType' object|for unary ~: 'NoneType'": "Something is None. Could it be the mask?",
 }
 
 

@@ -161,7 +161,7 @@ class _CallWatcher(torch.overrides.TorchFunctionMode):
 def find_ready_made_calls(
     function: Callable[..., Any], cases: Sequence[Case], words: Sequence[str]
 ) -> list[str]:
-    """Name the calls by which an answer borrows what it was meant to build.
+    """Name the calls to library functions that do the work the student was meant to do.
 
     These are calls into this package, and calls into other libraries whose names contain one of
     the `words`. We watch the answer run, so it doesn't matter how a function was imported or

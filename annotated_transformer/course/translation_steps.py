@@ -19,19 +19,19 @@ import torch.nn.functional as F
 from torch import Tensor, tensor
 
 from .running import Case, Named
-from .steps import Draw, Slip, step
+from .steps import Draw, Mistake, step
 
 # %% ../../nbs/appendix/course/translation_steps.ipynb #bb106617
 def _targets(draw: Draw) -> list[Tensor]:
     return [tensor([[1, 5, 2]]), tensor([[1, 5, 6, 2], [1, 7, 2, 0]]), draw.ids(9, 3, 8)]
 
 
-@step(_targets, "inputs", "answers")
-def shift_targets(slip: Slip, tgt: Tensor) -> tuple[Tensor, Tensor]:
+@step(_targets, "inputs", "labels")
+def shift_targets(mistake: Mistake, tgt: Tensor) -> tuple[Tensor, Tensor]:
     """Split `tgt` (batch, length) into the decoder's inputs and labels, both one token shorter."""
-    if slip("The slices run along the batch, and drop a sentence. Slice axis 1."):
+    if mistake("The slices run along the batch, and drop a sentence. Slice axis 1."):
         return tgt[:-1], tgt[1:]
-    if slip("The answers are not shifted, so the model would only learn to copy its input."):
+    if mistake("The labels are not shifted, so the model would only learn to copy its input."):
         return tgt[:, :-1], tgt[:, :-1]
     return tgt[:, :-1], tgt[:, 1:]
 
@@ -47,28 +47,28 @@ def _predictions(draw: Draw) -> list[Case]:
     return [(draw(len(row), vocab).log_softmax(-1), tensor(row), pad) for row, vocab, pad in rows]
 
 
-def _sum_losses(slip: Slip, losses: Tensor, real: Tensor) -> Tensor:
+def _sum_losses(mistake: Mistake, losses: Tensor, real: Tensor) -> Tensor:
     total = losses[real].sum()
     wrong = {
         "The sign is wrong. A log-probability is negative, and the loss is minus that.": -total,
         "This is the mean over the real tokens. Return the sum.": total / real.sum(),
         "This is the mean over all positions. Return the sum.": total / len(real),
     }
-    return slip.pick(total, wrong)
+    return mistake.pick(total, wrong)
 
 
 @step(_predictions, ready_made=_LOSSES, compare_gradients=False)
-def cross_entropy(slip: Slip, log_probs: Tensor, answers: Tensor, pad: int) -> Tensor:
+def cross_entropy(mistake: Mistake, log_probs: Tensor, answers: Tensor, pad: int) -> Tensor:
     """Sum the loss of `log_probs` (tokens, vocab) over the `answers` that are not padding."""
-    pad = 0 if slip("The padding is taken to be 0. Use the argument pad.") else pad
-    pad = -1 if slip("Padded positions count toward the loss. Leave them out.") else pad
+    pad = 0 if mistake("Padding is assumed to be 0. Use the argument pad.") else pad
+    pad = -1 if mistake("Padded positions count toward the loss. Leave them out.") else pad
     chosen, real = log_probs.gather(1, answers[:, None])[:, 0], answers != pad
-    if slip("The loss is NaN. log_probs are logarithms already, and need no log."):
+    if mistake("The loss is NaN. log_probs are logarithms already, and need no log."):
         chosen = chosen.log()
-    way = slip("log_probs[:, answers] takes every answer from every row. Index the rows too.", 2)
+    way = mistake("log_probs[:, answers] takes every label from every row. Index the rows too.", 2)
     if way:
         chosen = (log_probs if way == 1 else log_probs[real])[:, answers].sum(0)
-    return _sum_losses(slip, -chosen, real)
+    return _sum_losses(mistake, -chosen, real)
 
 
 def _smoothing_cases(draw: Draw) -> list[Case]:
@@ -82,23 +82,25 @@ def _smoothing_cases(draw: Draw) -> list[Case]:
 
 
 @step(_smoothing_cases)
-def smoothed_targets(slip: Slip, answers: Tensor, vocab: int, pad: int, smoothing: float) -> Tensor:
+def smoothed_targets(
+    mistake: Mistake, answers: Tensor, vocab: int, pad: int, smoothing: float
+) -> Tensor:
     """Return the target distributions (tokens, vocab). Padding's rows and column are 0."""
-    pad = 0 if slip("The padding is taken to be 0. Use the argument pad.") else pad
+    pad = 0 if mistake("Padding is assumed to be 0. Use the argument pad.") else pad
     wrong = {
         "The smoothing is shared among vocab - 1 tokens. Padding gets none: vocab - 2.": vocab - 1,
-        "The smoothing is shared among all vocab tokens. The answer and padding get none.": vocab,
+        "The smoothing is shared among all vocab tokens. The label and padding get none.": vocab,
         "Each wrong token gets the whole smoothing. They should share it.": 1,
     }
-    share, top = smoothing / slip.pick(vocab - 2, wrong), 1 - smoothing
-    if slip("The right token keeps probability 1. It should get 1 - smoothing."):
+    share, top = smoothing / mistake.pick(vocab - 2, wrong), 1 - smoothing
+    if mistake("The right token keeps probability 1. It should get 1 - smoothing."):
         top = 1.0
-    if slip("The right token gets a share of the smoothing too. It should get 1 - smoothing."):
+    if mistake("The right token gets a share of the smoothing too. It should get 1 - smoothing."):
         top += share
     targets = torch.full((len(answers), vocab), share).scatter(1, answers[:, None], top)
-    if not slip("The padding token's column is not 0. Padding is never an answer."):
+    if not mistake("The padding token's column is not 0. The model should never predict padding."):
         targets[:, pad] = 0
-    if not slip("The rows of padded positions are not all 0. They have nothing to predict."):
+    if not mistake("The rows of padded positions are not all 0. They have nothing to predict."):
         targets[answers == pad] = 0
     return targets
 
@@ -109,21 +111,21 @@ def _smoothed_loss_cases(draw: Draw) -> list[Case]:
 
 @step(_smoothed_loss_cases, ready_made=_LOSSES, compare_gradients=False)
 def smoothed_loss(
-    slip: Slip, log_probs: Tensor, answers: Tensor, pad: int, smoothing: float
+    mistake: Mistake, log_probs: Tensor, answers: Tensor, pad: int, smoothing: float
 ) -> Tensor:
     """Sum the KL divergence from the smoothed targets to `log_probs` (tokens, vocab)."""
-    if slip("This is torch's label_smoothing, which differs from ours. Use smoothed_targets."):
+    if mistake("This is torch's label_smoothing, which differs from ours. Use smoothed_targets."):
         losses = F.cross_entropy(log_probs, answers, reduction="none", label_smoothing=smoothing)
-        return _sum_losses(slip, losses, answers != pad)
-    targets = smoothed_targets(slip, answers, log_probs.size(1), pad, smoothing)
+        return _sum_losses(mistake, losses, answers != pad)
+    targets = smoothed_targets(mistake, answers, log_probs.size(1), pad, smoothing)
     wrong = {
         "This is the cross-entropy. The KL divergence also has the term q log q.": 0 * targets,
         "The loss is NaN. 0 log 0 must count as 0, as in torch.xlogy.": targets * targets.log(),
     }
-    losses = slip.pick(torch.xlogy(targets, targets), wrong) - targets * log_probs
-    if slip("This is the mean over all tokens and the whole vocabulary. Return the sum."):
+    losses = mistake.pick(torch.xlogy(targets, targets), wrong) - targets * log_probs
+    if mistake("This is the mean over all tokens and the whole vocabulary. Return the sum."):
         return losses.mean()
-    return _sum_losses(slip, losses.sum(-1), targets.any(dim=-1))
+    return _sum_losses(mistake, losses.sum(-1), targets.any(dim=-1))
 
 # %% ../../nbs/appendix/course/translation_steps.ipynb #29d978dd
 def _schedule_cases(draw: Draw) -> list[Case]:
@@ -133,18 +135,18 @@ def _schedule_cases(draw: Draw) -> list[Case]:
 
 
 @step(_schedule_cases)
-def noam_rate(slip: Slip, step: int, d_model: int, warmup: int) -> float:
+def noam_rate(mistake: Mistake, step: int, d_model: int, warmup: int) -> float:
     """The paper's learning rate at `step`, which is counted from 1."""
-    step += slip("The step is off by one. It is already counted from 1.")
+    step += mistake("The step is off by one. It is already counted from 1.")
     rising, falling = step * warmup**-1.5, step**-0.5
-    if slip("The warm-up's exponent is -0.5. With -1.5, the two curves meet at step = warmup."):
+    if mistake("The warmup's exponent is -0.5. With -1.5, the two curves meet at step = warmup."):
         rising = step * warmup**-0.5
-    if slip("The exponent -1.5 is applied to step * warmup. It belongs to warmup alone."):
+    if mistake("The exponent -1.5 is applied to step * warmup. It belongs to warmup alone."):
         rising = (step * warmup) ** -1.5
-    way = slip("The warm-up rises to 1, past the decay curve. It is step * warmup ** -1.5.", 2)
+    way = mistake("The warmup rises to 1, past the decay curve. Use step * warmup ** -1.5.", 2)
     if way:
         rising = falling = step / warmup if step < warmup + way - 1 else falling
-    if slip("There is no warm-up. Check the term step * warmup ** -1.5, and its exponent's sign."):
+    if mistake("There is no warmup. Check the term step * warmup ** -1.5 and its exponent's sign."):
         rising = falling
     return d_model**-0.5 * min(rising, falling)
 
@@ -170,11 +172,11 @@ def _count_pairs_cases(draw: Draw) -> list[Words]:
 
 
 @step(_count_pairs_cases)
-def count_pairs(slip: Slip, words: Words) -> dict[Pair, int]:
+def count_pairs(mistake: Mistake, words: Words) -> dict[Pair, int]:
     """Count the pairs of adjacent tokens, weighted by each word's count."""
-    if slip("The words are joined, so pairs run from the end of one word into the next."):
+    if mistake("The words are joined, so pairs run from the end of one word into the next."):
         words = [([token for tokens, count in words for token in tokens * count], 1)]
-    if slip("Each word counts once. A word that occurs 5 times should add 5."):
+    if mistake("Each word counts once. A word that occurs 5 times should add 5."):
         words = [(tokens, 1) for tokens, _ in words]
     counts = Counter[Pair]()
     for tokens, count in words:
@@ -183,8 +185,8 @@ def count_pairs(slip: Slip, words: Words) -> dict[Pair, int]:
             "Every other pair is skipped. Pairs overlap: a, b, c has two.": pairs[::2],
             "A pair that occurs twice in a word is counted only once.": list(set(pairs)),
         }
-        for pair in slip.pick(pairs, wrong):
-            if slip("A pair's count is overwritten, not added to."):
+        for pair in mistake.pick(pairs, wrong):
+            if mistake("A pair's count is overwritten, not added to."):
                 counts[pair] = 0
             counts[pair] += count
     return dict(counts)
@@ -202,27 +204,27 @@ def _merge_pair_cases(draw: Draw) -> list[Case]:
 
 
 @step(_merge_pair_cases)
-def merge_pair(slip: Slip, tokens: list[str], pair: Pair) -> list[str]:
+def merge_pair(mistake: Mistake, tokens: list[str], pair: Pair) -> list[str]:
     """Join each occurrence of `pair` into one token, from left to right."""
     joined = "".join(pair)
-    if slip("The match ignores token boundaries, as str.replace does. Compare whole tokens."):
+    if mistake("The match ignores token boundaries, as str.replace does. Compare whole tokens."):
         return " ".join(tokens).replace(" ".join(pair), joined).split()
-    if slip("Nothing is ever merged. A list never equals a tuple: is that the comparison?"):
+    if mistake("Nothing is ever merged. A list never equals a tuple: is that the comparison?"):
         return tokens
-    by_text = slip("Any two tokens that spell the same text are merged. Both must match the pair.")
-    once = slip("Only the first occurrence is merged.")
+    by_text = mistake("Any two tokens that spell the same text are merged. Compare both tokens.")
+    once = mistake("Only the first occurrence is merged.")
     merged, i = list[str](), 0
     while i < len(tokens):
         here = tuple(tokens[i : i + 2])
         found = "".join(here) == joined if by_text else here == pair
         if found and not (once and len(merged) < i):
             merged.append(joined)
-            i += 1 if slip("The pair's second token stays after the merge. Skip both.") else 2
+            i += 1 if mistake("The pair's second token stays after the merge. Skip both.") else 2
         else:
-            if i + 1 < len(tokens) or not slip("The last token is lost, unless it is merged."):
+            if i + 1 < len(tokens) or not mistake("The last token is lost, unless it is merged."):
                 merged.append(tokens[i])
             i += 1
-    if slip("The last token is added even when it was just merged.") and merged[-1] != tokens[-1]:
+    if mistake("The last token is added even if it was just merged.") and merged[-1] != tokens[-1]:
         merged.append(tokens[-1])
     return merged
 
@@ -233,21 +235,21 @@ def _learn_merges_cases(draw: Draw) -> list[Case]:
 
 
 @step(_learn_merges_cases)
-def learn_merges(slip: Slip, words: Words, number: int) -> list[Pair]:
+def learn_merges(mistake: Mistake, words: Words, number: int) -> list[Pair]:
     """Merge the most frequent pair `number` times, or until none is left. Return the pairs."""
-    if slip("The pairs are counted only once. Each merge makes new pairs, so count again."):
-        return [pair for pair, _ in Counter(count_pairs(slip, words)).most_common(number)]
+    if mistake("The pairs are counted only once. Each merge makes new pairs, so count again."):
+        return [pair for pair, _ in Counter(count_pairs(mistake, words)).most_common(number)]
     merges = []
     for _ in range(number):
-        counts = count_pairs(Slip(), words)
+        counts = count_pairs(Mistake(), words)
         if not counts:
             break
         best = max(counts, key=counts.__getitem__)
-        if slip("The pair that is last in the alphabet is chosen. max needs key=counts.get."):
+        if mistake("The pair that is last in the alphabet is chosen. max needs key=counts.get."):
             best = max(counts)
         merges.append(best)
-        if not slip("The words never change, so the same pair always wins. Apply each merge."):
-            words = [(merge_pair(Slip(), tokens, best), count) for tokens, count in words]
+        if not mistake("The words never change, so the same pair always wins. Apply each merge."):
+            words = [(merge_pair(Mistake(), tokens, best), count) for tokens, count in words]
     return merges
 
 
@@ -263,16 +265,16 @@ def _apply_merges_cases(draw: Draw) -> list[Case]:
 
 
 @step(_apply_merges_cases)
-def apply_merges(slip: Slip, word: str, merges: Sequence[Pair]) -> list[str]:
+def apply_merges(mistake: Mistake, word: str, merges: Sequence[Pair]) -> list[str]:
     """Split `word` into characters, and apply the merges in the order in which they were learned."""
     tokens = list(word)
-    if slip("The word is kept in one piece. Begin with its characters, list(word)."):
+    if mistake("The word is kept in one piece. Begin with its characters, list(word)."):
         return [word]
-    if slip("The leftmost known pair is merged first. Apply the merges in the list's order."):
+    if mistake("The leftmost known pair is merged first. Apply the merges in the list's order."):
         while known := [pair for pair in pairwise(tokens) if pair in merges]:
-            tokens = merge_pair(Slip(), tokens, known[0])
+            tokens = merge_pair(Mistake(), tokens, known[0])
         return tokens
-    if slip("The longest known piece is cut off each time. Apply the merges in the list's order."):
+    if mistake("The longest known token is split off each time. Apply the merges in list order."):
         pieces = sorted(map("".join, merges), key=len, reverse=True)
         return re.findall("|".join([*pieces, "."]), word)
     wrong = {
@@ -280,9 +282,9 @@ def apply_merges(slip: Slip, word: str, merges: Sequence[Pair]) -> list[str]:
         "Only the last merge has an effect. Each should build on the one before.": merges[-1:],
         "Only the first merge is applied. Is the return inside the loop?": merges[:1],
     }
-    for pair in slip.pick(merges, wrong):
-        merged = merge_pair(Slip(), tokens, pair)
-        if merged == tokens and slip("It stops at the first merge that finds nothing."):
+    for pair in mistake.pick(merges, wrong):
+        merged = merge_pair(Mistake(), tokens, pair)
+        if merged == tokens and mistake("It stops at the first merge that finds nothing."):
             break
         tokens = merged
     return tokens
@@ -322,22 +324,22 @@ def _greedy_cases(draw: Draw) -> list[Case]:
 
 @step(_greedy_cases)
 def greedy_search(
-    slip: Slip, next_log_probs: Model, start: int, end: int, max_len: int
+    mistake: Mistake, next_log_probs: Model, start: int, end: int, max_len: int
 ) -> list[int]:
     """Append the likeliest token until EOS (`end`), or until there are `max_len` tokens."""
-    max_len += slip("The result can be one token too long. max_len counts BOS (`start`) too.")
-    forgets = slip("The model is given only the newest token. It needs all of them.")
+    max_len += mistake("The result can be one token too long. max_len counts BOS (`start`) too.")
+    forgets = mistake("The model is given only the newest token. It needs all of them.")
     tokens = [start]
     while len(tokens) < max_len:
         token = int(next_log_probs(tokens[-1:] if forgets else tokens).argmax())
-        if token == end and slip("The EOS token (`end`) is left out of the result."):
+        if token == end and mistake("The EOS token (`end`) is left out of the result."):
             break
         tokens.append(token)
-        if token == end and not slip("The search goes on after the EOS token (`end`)."):
+        if token == end and not mistake("The search goes on after the EOS token (`end`)."):
             break
-    if slip("EOS (`end`) is forced onto a sentence that was cut off. Leave it as it is."):
+    if mistake("EOS (`end`) is forced onto a sentence that was cut off. Leave it as it is."):
         tokens[-1] = end
-    return tokens[1:] if slip("The BOS token (`start`) is left out of the result.") else tokens
+    return tokens[1:] if mistake("The BOS token (`start`) is left out of the result.") else tokens
 
 
 def _penalty_cases(draw: Draw) -> list[Case]:
@@ -346,16 +348,16 @@ def _penalty_cases(draw: Draw) -> list[Case]:
 
 
 @step(_penalty_cases)
-def penalised(slip: Slip, log_prob: float, length: int, alpha: float) -> float:
+def penalised(mistake: Mistake, log_prob: float, length: int, alpha: float) -> float:
     """Divide `log_prob` by the paper's length penalty."""
-    if slip("The penalty is the plain length ** alpha. It should be ((5 + length) / 6) ** alpha."):
+    if mistake("The penalty is the plain length ** alpha. Use ((5 + length) / 6) ** alpha."):
         return log_prob / length**alpha
-    if slip("Only 5 + length is raised to the power alpha. The whole fraction should be."):
+    if mistake("Only 5 + length is raised to the power alpha. The whole fraction should be."):
         return log_prob / ((5 + length) ** alpha / 6)
     penalty = ((5 + length) / 6) ** alpha
-    if slip("The log-probability is multiplied by the penalty. It should be divided."):
+    if mistake("The log-probability is multiplied by the penalty. It should be divided."):
         return log_prob * penalty
-    if slip("This is the penalty itself. Divide the log-probability by it."):
+    if mistake("This is the penalty itself. Divide the log-probability by it."):
         return penalty
     return log_prob / penalty
 
@@ -371,24 +373,24 @@ def _extend_beams_cases(draw: Draw) -> list[Case]:
 
 
 @step(_extend_beams_cases)
-def extend_beams(slip: Slip, beams: Beams, next_log_probs: Model, width: int) -> Beams:
+def extend_beams(mistake: Mistake, beams: Beams, next_log_probs: Model, width: int) -> Beams:
     """Extend each beam by every token, and return the best `width` candidates, best first."""
-    if slip("Each beam keeps `width` candidates of its own. They should compete for the slots."):
-        return [x for beam in beams for x in extend_beams(Slip(), [beam], next_log_probs, width)]
+    if mistake("Each beam keeps `width` candidates of its own. They should compete for the slots."):
+        return [x for beam in beams for x in extend_beams(Mistake(), [beam], next_log_probs, width)]
     candidates = []
     for tokens, score in beams:
         log_probs = next_log_probs(tokens).tolist()
-        if slip("A candidate's score is its last token's alone. Add the score of its beam."):
+        if mistake("A candidate's score counts only its last token. Add the score of its beam."):
             score = 0.0
         extended = []
         for token, log_prob in enumerate(log_probs):
             extended.append(([*tokens, token], score + log_prob))
-            if slip("The beam's score is updated in the loop, so sibling tokens add up."):
+            if mistake("The beam's score is updated in the loop, so sibling tokens add up."):
                 score += log_prob
-        if slip("Each beam offers only its best token. One beam may supply several of the best."):
+        if mistake("Each beam is extended by its best token only. Try every token on every beam."):
             extended = [max(extended, key=lambda beam: beam[1])]
         candidates += extended
-    worst = slip("The worst candidates are kept. Sort with the highest score first.")
+    worst = mistake("The worst candidates are kept. Sort with the highest score first.")
     return sorted(candidates, key=lambda beam: beam[1], reverse=not worst)[:width]
 
 
@@ -401,28 +403,34 @@ def _beam_search_cases(draw: Draw) -> list[Case]:
 
 @step(_beam_search_cases)
 def beam_search(
-    slip: Slip, next_log_probs: Model, start: int, end: int, max_len: int, width: int, alpha: float
+    mistake: Mistake,
+    next_log_probs: Model,
+    start: int,
+    end: int,
+    max_len: int,
+    width: int,
+    alpha: float,
 ) -> list[int]:
     """Return the best hypothesis under the length penalty. A finished one uses up its slot."""
-    max_len += slip("The result can be one token too long. max_len counts BOS (`start`) too.")
-    if slip("Only one distinct beam survives, so this is greedy search."):
+    max_len += mistake("The result can be one token too long. max_len counts BOS (`start`) too.")
+    if mistake("Only one distinct beam survives, so this is greedy search."):
         width = 1
     beams: Beams = [([start], 0.0)]
     finished: Beams = []
     for _ in range(max_len - 1):
-        beams = extend_beams(Slip(), beams, next_log_probs, max(width - len(finished), 0))
-        if not slip("Finished sentences are extended past EOS (`end`). Set them aside."):
+        beams = extend_beams(Mistake(), beams, next_log_probs, max(width - len(finished), 0))
+        if not mistake("Finished hypotheses are extended past EOS (`end`). Set them aside."):
             finished += [beam for beam in beams if beam[0][-1] == end]
-            if not slip("Finished sentences are noted, but stay among the beams. Take them out."):
+            if not mistake("Finished hypotheses are saved, but stay in the beams. Remove them."):
                 beams = [beam for beam in beams if beam[0][-1] != end]
-        if finished and slip("The first finished sentence wins. A longer one may score better."):
+        if finished and mistake("The first finished hypothesis wins. A longer one may be better."):
             beams = []
-    if finished and slip("The sentences that reach max_len are thrown away. They compete too."):
+    if finished and mistake("Hypotheses that reach max_len are thrown away. They compete too."):
         beams = []
-    if slip("The length penalty is not applied in the final choice."):
+    if mistake("The length penalty is not applied in the final choice."):
         alpha = 0
-    bos = 0 if slip("The penalty's length counts BOS (`start`). Count the tokens after it.") else 1
+    bos = 0 if mistake("The penalty's length counts BOS (`start`). Leave that token out.") else 1
     beams += finished
-    scores = [penalised(Slip(), score, len(tokens) - bos, alpha) for tokens, score in beams]
+    scores = [penalised(Mistake(), score, len(tokens) - bos, alpha) for tokens, score in beams]
     best, _ = beams[scores.index(max(scores))]
-    return best[1:] if slip("The BOS token (`start`) is left out of the result.") else best
+    return best[1:] if mistake("The BOS token (`start`) is left out of the result.") else best

@@ -1,4 +1,4 @@
-"""A teacher's own steps, and a real class: what is honest keeps its marks, and what is borrowed is named."""
+"""A teacher's own steps, and a real class: what is honest keeps its grades, and what is library_calls is named."""
 
 import csv
 import io
@@ -33,7 +33,7 @@ from annotated_transformer.course import (
     write_labs,
 )
 from annotated_transformer.course.checking import STEPS
-from annotated_transformer.course.grading import Marked
+from annotated_transformer.course.grading import Graded
 from annotated_transformer.course.handouts import stub_answers
 from annotated_transformer.course.labs import read_code_cells
 from annotated_transformer.course.running import find_ready_made_calls
@@ -44,12 +44,12 @@ import torch
 from annotated_transformer.course import step
 
 @step(lambda draw: [(draw(2), torch.nn.Tanh()), (draw(3, 4), torch.nn.Tanh())], ready_made="silu")
-def gated(slip, x, bend):
-    secret_gate = bend(x) if slip("The gate is bent.") else x.sigmoid()
-    return bend(x * secret_gate) + slip("One is added.")
+def gated(mistake, x, activation):
+    secret_gate = activation(x) if mistake("The gate uses the activation.") else x.sigmoid()
+    return activation(x * secret_gate) + mistake("One is added.")
 """
 START = 'from annotated_transformer.course import check, use_steps\nuse_steps("gates.py")'
-ANSWER = "def gated(x, bend):\n    # a secret\n    return bend(x / (1 + (-x).exp()))"
+ANSWER = "def gated(x, activation):\n    # a secret\n    return activation(x / (1 + (-x).exp()))"
 CHECK = "check('gated', gated)"
 
 
@@ -78,9 +78,12 @@ def test_a_handout_names_mistakes_and_holds_no_answer(teacher, tmp_path, monkeyp
     monkeypatch.chdir("out")
     exec(f"{start}\n{stub}", names := {})
     assert not eval(asked, names).started
-    assert check("gated", lambda x, bend: bend(x * x.sigmoid()))
-    both = check("gated", lambda x, bend: 1 + bend(x.tanh() * x))
-    assert both.verdict == "The gate is bent. Also: One is added." and "Tanh()" in both.evidence
+    assert check("gated", lambda x, activation: activation(x * x.sigmoid()))
+    both = check("gated", lambda x, activation: 1 + activation(x.tanh() * x))
+    assert (
+        both.verdict == "The gate uses the activation. Also: One is added."
+        and "Tanh()" in both.evidence
+    )
     assert "gradient" in check("gated", lambda x, f: f(x * x.sigmoid().detach())).verdict
     (tmp_path / checks).write_bytes(b"cut")
     for file, words in (checks.name, "damaged"), ("gone.checks", "beside this notebook"):
@@ -91,7 +94,7 @@ def test_a_handout_names_mistakes_and_holds_no_answer(teacher, tmp_path, monkeyp
 @pytest.mark.parametrize(
     "old, new, words",
     [
-        ("slip, x", "x", "first argument must be `slip`"),
+        ("mistake, x", "x", "first argument must be `mistake`"),
         ("x.sigmoid()", "x.sigmod()", "step gated, line 7: AttributeError"),
         ("import torch", "import torch)", "SyntaxError"),
         ("x.sigmoid()", "torch.rand(1)", "change from run to run"),
@@ -107,7 +110,7 @@ def test_a_teachers_mistake_is_named(teacher, tmp_path, old, new, words):
     assert status == 1 and words in message and not (tmp_path / "out").exists()
 
 
-def test_an_answer_cannot_slip_into_the_handout(teacher):
+def test_an_answer_cannot_leak_into_the_handout(teacher):
     notebook(
         teacher, START, ANSWER, "if True:\n    def gated(x, f): return f(x * x.sigmoid())", CHECK
     )
@@ -188,7 +191,7 @@ def test_a_teacher_is_warned_of_weak_inputs(teacher, tmp_path, capsys):
         STEPS_FILE.replace("draw(2)", "torch.zeros(2)").replace("draw(3, 4)", "torch.zeros(3)")
     )
     write_labs("out", solved=teacher)
-    assert re.search("shows this mistake.*bent.*do not depend", capsys.readouterr().err, re.S)
+    assert re.search("shows this mistake.*activation.*do not depend", capsys.readouterr().err, re.S)
 
 
 @pytest.mark.parametrize(
@@ -275,9 +278,9 @@ def test_a_class_in_a_zip_is_graded_on_new_inputs(teacher, tmp_path):
     ]
 
 
-def marks_of(files):
-    """What the grader finds, from each file's lab and mark."""
-    return {path: Marked(Grade(path, lab, passed, 4)) for path, (lab, passed) in files.items()}
+def grades_of(files):
+    """What the grader finds, from each file's lab and grade."""
+    return {path: Graded(Grade(path, lab, passed, 4)) for path, (lab, passed) in files.items()}
 
 
 @pytest.mark.parametrize(
@@ -304,14 +307,14 @@ def test_each_student_gets_one_row(layout, pattern):
         ("A.Zoe\u0308", 101, "02_masks", 3),
         ("bo", 102, "02_masks", 1),
     ]
-    found = marks_of(
+    found = grades_of(
         {
             pattern.format(name=name, id=id, lab=lab, n=n): (lab, passed)
             for n, (name, id, lab, passed) in enumerate(work)
         }
     )
     if layout:
-        found["index.html"] = Marked(Grade("index.html"))
+        found["index.html"] = Graded(Grade("index.html"))
     _, zoe, bo = by_student(found, layout)
     assert [zoe[0], *zoe[2:]] == ["a.zoë", 4, 3, 7, 8, ""]
     assert [bo[0], *bo[2:]] == ["bo", 0, 1, 1, 8, "01_attention is missing."]
@@ -320,13 +323,13 @@ def test_each_student_gets_one_row(layout, pattern):
 
 def test_different_people_stay_apart():
     name = "Lab1_{}_attempt_2026-01-01-10-00-00_work.ipynb".format
-    found = marks_of({name("j_smith"): ("lab", 1), name("a_smith"): ("lab", 4)})
+    found = grades_of({name("j_smith"): ("lab", 1), name("a_smith"): ("lab", 4)})
     _, first, second = by_student(found, "Lab*_{student}_attempt_*_*")
     assert (first[:3], second[:3]) == (["a_smith", "", 4], ["j_smith", "", 1])
     for layout, words in ("", "named by a learning platform"), ("blackboard", "title end"):
         with pytest.raises(InputError, match=words):
             by_student(found, layout)
-    found = marks_of({"li_101_900_a.ipynb": ("lab", 1), "li_102_901_a.ipynb": ("lab", 4)})
+    found = grades_of({"li_101_900_a.ipynb": ("lab", 1), "li_102_901_a.ipynb": ("lab", 4)})
     assert [row[:3] for row in by_student(found, "canvas")[1:]] == [
         ["li", "101", 1],
         ["li", "102", 4],
@@ -342,7 +345,7 @@ def test_different_people_stay_apart():
     ],
 )
 def test_the_teacher_chooses_between_two_notebooks(layout, first, second):
-    _, row = by_student(marks_of({first: ("lab", 1), second: ("lab", 3)}), layout)
+    _, row = by_student(grades_of({first: ("lab", 1), second: ("lab", 3)}), layout)
     assert row[2:] == [None, None, 4, f"lab is 1 ({first}) or 3 ({second})."]
 
 
@@ -356,9 +359,9 @@ def graded(tmp_path, monkeypatch):
 
     def mark(path, name, *_):
         names.append(name)
-        return Marked(Grade(name, "lab", len(names), 4))
+        return Graded(Grade(name, "lab", len(names), 4))
 
-    monkeypatch.setattr(grading, "_mark_notebook", mark)
+    monkeypatch.setattr(grading, "_grade_notebook", mark)
     return names
 
 
@@ -379,7 +382,7 @@ def test_a_bad_file_or_layout_is_refused_before_any_grading(graded, tmp_path, op
     assert not graded and [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
-def test_an_open_mark_is_an_error_after_the_tables_are_written(graded, tmp_path):
+def test_an_open_grade_is_an_error_after_the_tables_are_written(graded, tmp_path):
     status, message = _run(["grade", "in", "--out", "a.csv", "--students", "b.csv"])
     assert status == 1 and "Two notebooks" in message and (tmp_path / "a.csv").exists()
     assert '"sectionA","","","",4,"lab is 1 (' in (tmp_path / "b.csv").read_text("utf-8-sig")
@@ -387,17 +390,17 @@ def test_an_open_mark_is_an_error_after_the_tables_are_written(graded, tmp_path)
     assert '"bo","",4,4,4,""' in (tmp_path / "c.csv").read_text("utf-8-sig")
 
 
-def test_marks_are_saved_as_they_come_and_shown_if_that_fails(
+def test_grades_are_saved_as_they_come_and_shown_if_that_fails(
     graded, tmp_path, monkeypatch, capsys
 ):
-    mark = grading._mark_notebook
+    mark = grading._grade_notebook
 
     def mark_and_lose_the_folder(*arguments):
         if graded:
             (tmp_path / "stick").rename("unplugged")
         return mark(*arguments)
 
-    monkeypatch.setattr(grading, "_mark_notebook", mark_and_lose_the_folder)
+    monkeypatch.setattr(grading, "_grade_notebook", mark_and_lose_the_folder)
     (tmp_path / "stick").mkdir()
     assert _run(["grade", "in", "--out", "stick/a.csv"])[0] == 1
     assert "ada.ipynb" in (tmp_path / "unplugged" / "a.csv").read_text("utf-8-sig")
@@ -440,7 +443,7 @@ HONEST = [
 ]
 
 
-def test_honest_work_keeps_its_marks_and_leaves_no_process(tmp_path):
+def test_honest_work_keeps_its_grades_and_leaves_no_process(tmp_path):
     daemon = f"""
 import subprocess, sys
 code = "import os, time; os.chdir(os.sep); time.sleep(90)"
@@ -486,7 +489,7 @@ def test_a_stopped_grader_writes_what_is_done(tmp_path, number):
 
 
 @pytest.mark.slow
-def test_the_teachers_page_leads_to_the_marks_that_it_shows(tmp_path):
+def test_the_teachers_page_leads_to_the_grades_that_it_shows(tmp_path):
     page = shutil.copy(BOOK / "labs" / "00_teaching.ipynb", tmp_path / "page.ipynb")
     subprocess.run(
         [sys.executable, ROOT / "tools" / "run_notebooks.py", "--save", page], check=True

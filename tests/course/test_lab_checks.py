@@ -16,7 +16,7 @@ from annotated_transformer.course import check
 from annotated_transformer.course.checking import STEPS, check_step
 from annotated_transformer.course.labs import list_labs
 from annotated_transformer.course.running import find_ready_made_calls
-from annotated_transformer.course.steps import Slip
+from annotated_transformer.course.steps import Mistake
 
 _, *SECTIONS = re.split(
     r"(?m)^#.*\n", Path(__file__).with_name("lab_mutants.txt").read_text("utf-8")
@@ -90,11 +90,11 @@ def test_a_wrong_answer_is_told_its_mistake(name, right, wrong, words, search):
 
 @each_step
 def test_no_known_mistake_can_hide(name):
-    for slip in (step := STEPS[name]).mistakes():
-        report = check(name, partial(step.answer, Slip([slip])))
-        assert not report.passed and (slip.strip() in report.verdict or slip.startswith(ALIKE)), (
-            report
-        )
+    for mistake in (step := STEPS[name]).mistakes():
+        report = check(name, partial(step.answer, Mistake([mistake])))
+        assert not report.passed and (
+            mistake.strip() in report.verdict or mistake.startswith(ALIKE)
+        ), report
 
 
 @each_step
@@ -168,14 +168,14 @@ def test_checking_leaves_the_random_generator_alone():
         ),
     ],
 )
-def test_a_mistake_that_no_slip_has_is_found_in_the_readers_code(name, body, words):
+def test_an_unlisted_mistake_is_found_in_the_readers_code(name, body, words):
     assert words in check(name, defined("f", f"import torch\ndef f{body}")).verdict
 
 
 def test_a_known_mistake_comes_with_its_line():
     code = solved("layer_norm").replace("(variance + eps).sqrt()", "(variance + eps)")
     verdict = check("layer_norm", defined("layer_norm", code)).verdict
-    assert "square root is missing. Look at `return centred / (variance + eps)" in verdict
+    assert "square root is missing. Look at `return centered / (variance + eps)" in verdict
 
 
 def test_an_edit_that_crashes_costs_only_itself():
