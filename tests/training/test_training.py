@@ -8,6 +8,7 @@ from annotated_transformer import (
     ChunkedLossCompute,
     InputError,
     LabelSmoothing,
+    LinearOpt,
     MyIterator,
     NoamOpt,
     SimpleLossCompute,
@@ -20,7 +21,6 @@ from annotated_transformer import (
     run_epoch,
 )
 from annotated_transformer.training.muon import Muon, orthogonalize
-from annotated_transformer.training.noam import LinearOpt
 
 
 def test_batch():
@@ -32,6 +32,43 @@ def test_batch():
     )
     assert batch.src_mask.tolist() == [[[True, False]]]
     assert batch.tgt_mask.sum(-1).tolist() == [[1, 2, 3, 3]]
+
+
+def padded_batch():
+    return Batch(torch.tensor([[5, 6], [5, 0]]), torch.tensor([[1, 7, 8, 2], [1, 2, 0, 0]]))
+
+
+def devices_of(batch):
+    """The device of every tensor that a batch with a target offers. This builds its dense mask."""
+    names = ["src", "src_mask", "trg", "tgt", "trg_y", "tgt_y", "trg_mask", "tgt_mask", "ntokens"]
+    tensors = [batch.causal_mask.padding, *(getattr(batch, name) for name in names)]
+    return {tensor.device.type for tensor in tensors}
+
+
+@pytest.mark.parametrize("mask_is_built", [False, True])
+def test_to_moves_every_tensor_and_leaves_the_original(mask_is_built):
+    batch = padded_batch()
+    if mask_is_built:
+        assert batch.trg_mask.shape == (2, 3, 3)
+    moved = batch.to("meta")
+    assert devices_of(moved) == {"meta"}
+    assert devices_of(batch) == {"cpu"}
+
+
+def test_to_keeps_the_values():
+    batch = padded_batch()
+    moved = batch.to(torch.device("cpu"))
+    assert moved is not batch and moved.pad == batch.pad
+    for name in "src", "src_mask", "trg", "trg_y", "trg_mask", "ntokens":
+        assert torch.equal(getattr(moved, name), getattr(padded_batch(), name)), name
+
+
+def test_to_works_without_a_target():
+    batch = Batch(torch.tensor([[5, 0]]))
+    moved = batch.to("meta")
+    assert moved.src.is_meta and moved.src_mask.is_meta
+    assert batch.src.is_cpu and batch.src_mask.is_cpu
+    assert not hasattr(moved, "trg")
 
 
 def test_noam_follows_the_paper_and_restores():
