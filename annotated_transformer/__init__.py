@@ -44,7 +44,7 @@ _NAMES = {
     "training.label_smoothing": "LabelSmoothing",
     "training.loss_compute": "SimpleLossCompute simple_loss",
     "training.muon": "Muon split_parameters",
-    "training.noam": "LinearOpt NoamOpt get_std_opt",
+    "training.noam": "LinearOpt NoamOpt get_std_opt linear_rate noam_rate",
     "translation.loss": "translation_loss",
     "translation.scoring": "evaluate score",
     "translation.settings": "TextSettings",
@@ -85,7 +85,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .training.label_smoothing import LabelSmoothing
     from .training.loss_compute import SimpleLossCompute, simple_loss
     from .training.muon import Muon, split_parameters
-    from .training.noam import LinearOpt, NoamOpt, get_std_opt
+    from .training.noam import LinearOpt, NoamOpt, get_std_opt, linear_rate, noam_rate
     from .translation.loss import translation_loss
     from .translation.scoring import evaluate, score
     from .translation.settings import TextSettings
