@@ -116,6 +116,12 @@ def test_beam_one_is_greedy_and_batching_changes_nothing(vocab):
     assert model.training
 
 
+def test_beam_search_needs_no_mask_without_padding():
+    model, src = small_model(6), torch.randint(1, 6, (4, 5))
+    expected = beam_search(model, src, (src != 0)[:, None], 9, START, END, beam=3)
+    assert beam_search(model, src, None, 9, START, END, beam=3) == expected
+
+
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, torch.enable_grad])
 @pytest.mark.parametrize(
     "options",
