@@ -1,4 +1,4 @@
-"""What both examples do before and around the engine: arguments, data and the model folder."""
+"""The code that both examples share: their arguments, their data and the model folder."""
 
 import argparse
 import json
@@ -14,7 +14,7 @@ import torch
 from annotated_transformer import InputError, Job, ModelFolder, load_corpus, make_job
 from annotated_transformer.runs.processes import Ranks
 
-# The script and the engine decide these, so `--options` must not seem to.
+# The script and the engine control these, so `--options` refuses them instead of ignoring them.
 NOT_OPTIONS = {
     "minutes", "steps", "epochs", "accumulate", "precision", "optimizer", "weight_decay", "clip",
     "patience", "validate_every", "save_every", "save_minutes", "keep_checkpoints", "tensorboard", "average",
@@ -32,7 +32,7 @@ def model_options(text: str) -> dict[str, Any]:
     if not isinstance(options, dict):
         raise argparse.ArgumentTypeError("must be a JSON object")
     if ours := sorted(options.keys() & NOT_OPTIONS):
-        raise argparse.ArgumentTypeError(f"{ours[0]} is up to this script and its engine")
+        raise argparse.ArgumentTypeError(f"{ours[0]} is set by this script and its engine")
     return options
 
 
@@ -43,8 +43,13 @@ def argument_parser(description: str) -> argparse.ArgumentParser:
     parser.add_argument("--src", default="de")
     parser.add_argument("--tgt", default="en")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--steps", type=positive, default=200, help="the run's total")
-    parser.add_argument("--validate-every", type=positive, default=50, help="and save")
+    parser.add_argument("--steps", type=positive, default=200, help="in total, also with --resume")
+    parser.add_argument(
+        "--validate-every",
+        type=positive,
+        default=50,
+        help="steps between validations, which also save",
+    )
     parser.add_argument("--resume", action="store_true")
     parser.add_argument(
         "--options",
@@ -56,7 +61,7 @@ def argument_parser(description: str) -> argparse.ArgumentParser:
 
 
 def prepare(arguments: argparse.Namespace) -> Job:
-    """The model, its loss and its batches. For rank 0 alone, since it describes them on disk."""
+    """Build the model, its loss and its batches. Only rank 0 calls this, since it writes files."""
     data, folder = arguments.data, ModelFolder(arguments.out)
     if arguments.task == "translate":
         data = load_corpus(data, arguments.src, arguments.tgt)
@@ -74,18 +79,20 @@ def prepare(arguments: argparse.Namespace) -> Job:
     if not arguments.resume:
         folder.write(job.description, example=record)
     elif folder.config().get("example") != record:
-        raise InputError(f"{arguments.out} began with other --data or --options. Give the same.")
+        raise InputError(
+            f"{arguments.out} was started with different --data or --options. Use the same ones."
+        )
     return job
 
 
 def has_checkpoint(path: Path, arguments: argparse.Namespace, ranks: Ranks) -> bool:
-    """Whether to load the engine's checkpoint. Starting again must not replace a trained model."""
+    """Whether to load the engine's checkpoint. Refuses to overwrite a trained model."""
     found = ranks.gather(path.exists())
     trained = any(found) or ranks.from_first((arguments.out / "model.safetensors").exists)
     if trained and not (arguments.resume and all(found)):
         raise InputError(
-            f"{arguments.out} holds a trained model. Going on needs --resume, and {path} on every "
-            "machine. Or choose another --out."
+            f"{arguments.out} holds a trained model. To continue, you need --resume, and {path} on "
+            "every machine. Or choose another --out."
         )
     return trained
 
@@ -93,19 +100,18 @@ def has_checkpoint(path: Path, arguments: argparse.Namespace, ranks: Ranks) -> b
 def updates(
     job: Job, ranks: Ranks, accumulate: int, done: int, device: torch.device
 ) -> Iterator[tuple[int, list[Any], float]]:
-    """Each step after `done`: its number, this rank's batches, and the tokens of all ranks."""
+    """For each step after `done`, yield its number, this rank's batches and all ranks' token count."""
     size = accumulate * ranks.size
-    # Epochs run into each other, so that every rank has a full hand at every step.
+    # A step may span two epochs, so that every rank always gets `accumulate` batches.
     plans = islice((plan for epoch in count() for plan in job.train.plan(epoch)), done * size, None)
     for step in range(done + 1, job.recipe.steps + 1):
         batches = [job.train.batch(plan, device) for plan in ranks.share(list(islice(plans, size)))]
-        torch.manual_seed(
-            (job.recipe.seed + 7919 * (step * ranks.size + ranks.rank)) % 2**63
-        )  # so a resumed run drops the same units
+        # The seed depends on the step, so that a resumed run gets the same dropout masks.
+        torch.manual_seed((job.recipe.seed + 7919 * (step * ranks.size + ranks.rank)) % 2**63)
         yield step, batches, ranks.total(sum(int(batch.ntokens) for batch in batches))[0]
 
 
-def set_rate(optimizer: Any, job: Job, step: int) -> None:
+def set_learning_rate(optimizer: Any, job: Job, step: int) -> None:
     for group in optimizer.param_groups:
         group["lr"] = job.recipe.rate(step, (step - 1) / job.recipe.steps)
 

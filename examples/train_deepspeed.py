@@ -9,7 +9,7 @@ from pathlib import Path
 import deepspeed
 import torch
 import torch.distributed as dist
-from common import argument_parser, has_checkpoint, prepare, run, set_rate, updates
+from common import argument_parser, has_checkpoint, prepare, run, set_learning_rate, updates
 from deepspeed.utils import safe_get_full_fp32_param
 
 from annotated_transformer import ModelFolder
@@ -21,7 +21,7 @@ from annotated_transformer.storage.saving import with_output
 
 
 def full_weight(parameter: torch.Tensor) -> torch.Tensor:
-    """Without ZeRO, there is nothing to collect."""
+    """The whole parameter in float32 on the CPU, gathered from the ranks if ZeRO sharded it."""
     whole = safe_get_full_fp32_param(parameter)
     return (parameter if whole is None else whole).detach().float().cpu().contiguous()
 
@@ -29,13 +29,11 @@ def full_weight(parameter: torch.Tensor) -> torch.Tensor:
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--config", type=Path, default=Path(__file__).with_name("deepspeed.json"))
-    parser.add_argument("--zero", type=int, choices=[0, 1, 2], help="instead of the config's stage")
+    parser.add_argument("--zero", type=int, choices=[0, 1, 2], help="overrides the config's stage")
     parser.add_argument("--bf16", action="store_true", help="keep the model itself in bfloat16")
     arguments = parser.parse_args()
-    config, checkpoints = (
-        json.loads(arguments.config.read_text("utf-8")),
-        arguments.out / "deepspeed",
-    )
+    config = json.loads(arguments.config.read_text("utf-8"))
+    checkpoints = arguments.out / "deepspeed"
     if arguments.zero is not None:
         config.setdefault("zero_optimization", {})["stage"] = arguments.zero
     if arguments.bf16:
@@ -60,16 +58,16 @@ def main() -> None:
 
     accumulate = engine.gradient_accumulation_steps()
     for step, batches, tokens in updates(job, ranks, accumulate, state["done"], engine.device):
-        set_rate(optimizer, job, step)
+        set_learning_rate(optimizer, job, step)
         for batch in batches:
             # DeepSpeed takes the mean over ranks and batches. We want the mean over tokens.
             engine.backward(engine(batch) * (accumulate * ranks.size / tokens))
-            engine.step()  # acts after the last batch only
+            engine.step()  # only updates the parameters after the last batch
         if step % arguments.validate_every == 0 or step == arguments.steps:
             loss = validation_loss(job.model, job.loss, job.valid, ranks)
             notify(f"Step {step}: validation loss {loss:.4f}")
             if loss < state["best"]:
-                # The float32 weights are spread over the ranks, so all must help to collect them.
+                # The float32 weights are sharded, so every rank must take part in gathering them.
                 weights = {n: full_weight(p) for n, p in job.model.named_parameters()}
                 if ranks.rank == 0:
                     weights = with_output(job.description.architecture, weights)

@@ -4,7 +4,15 @@ import math
 import os
 
 import torch
-from common import argument_parser, has_checkpoint, positive, prepare, run, set_rate, updates
+from common import (
+    argument_parser,
+    has_checkpoint,
+    positive,
+    prepare,
+    run,
+    set_learning_rate,
+    updates,
+)
 from lightning_fabric import Fabric
 from lightning_fabric.loggers import TensorBoardLogger
 
@@ -21,7 +29,8 @@ def main() -> None:
     parser.add_argument("--accumulate", type=positive, default=2)
     parser.add_argument("--precision", choices=["32-true", "bf16-mixed"], default="32-true")
     arguments = parser.parse_args()
-    devices, checkpoint = int(os.environ["LOCAL_WORLD_SIZE"]), arguments.out / "fabric.ckpt"
+    devices = int(os.environ["LOCAL_WORLD_SIZE"])
+    checkpoint = arguments.out / "fabric.ckpt"
     fabric = Fabric(
         accelerator="cuda" if torch.cuda.is_available() else "cpu",
         strategy="ddp",
@@ -48,10 +57,10 @@ def main() -> None:
         for batch in batches:
             with fabric.no_backward_sync(module, enabled=batch is not batches[-1]):
                 loss = module(batch) / tokens
-                fabric.backward(loss * ranks.size)  # Fabric divides by the ranks again
+                fabric.backward(loss * ranks.size)  # Fabric then divides by the number of ranks
             total += loss.item()
         fabric.clip_gradients(module, optimizer, max_norm=1.0)
-        set_rate(optimizer, job, step)
+        set_learning_rate(optimizer, job, step)
         optimizer.step()
         optimizer.zero_grad()
         fabric.log("train_loss", ranks.total(total)[0], step)

@@ -104,9 +104,6 @@ website:
           - 09_scaling/02_memory.ipynb
           - 09_scaling/03_dilated_attention.ipynb
           - 09_scaling/04_lsh_attention.ipynb
-          - 09_scaling/05_axial.ipynb
-          - 09_scaling/06_reversible.ipynb
-          - 09_scaling/07_choosing.ipynb
       - section: Labs
         contents:
           - labs/00_syllabus.ipynb

@@ -83,15 +83,15 @@ class NoPositions(nn.Module):
     def forward(self, x: Tensor, offset: int = 0) -> Tensor:
         return self.dropout(x)
 
-# %% ../../nbs/09_scaling/05_axial.ipynb #cf36c6ed
+# %% ../../nbs/09_scaling/03_dilated_attention.ipynb #cf36c6ed
 from ..errors import InputError
 
-# %% ../../nbs/09_scaling/05_axial.ipynb #211a2a19
-AXIAL_SHAPE = (512, 256)
+# %% ../../nbs/09_scaling/03_dilated_attention.ipynb #211a2a19
+AXIAL_SHAPE = (512, 256)  # (rows, columns)
 
 
 class AxialPositions(nn.Module):
-    """Adds a learnt vector for the position's row in a grid, joined to one for its column."""
+    """A learned positional encoding with half a vector for each row and each column of a grid."""
 
     def __init__(self, d_model: int, dropout: float, shape: tuple[int, int] = AXIAL_SHAPE) -> None:
         super().__init__()
@@ -100,12 +100,14 @@ class AxialPositions(nn.Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, offset: int = 0) -> Tensor:
-        width, end = self.columns.num_embeddings, offset + x.size(1)
-        if end > (most := self.rows.num_embeddings * width):
+        """`(batch, length, d_model)` in and out. `offset` is the position of the first token."""
+        width = self.columns.num_embeddings
+        limit = self.rows.num_embeddings * width
+        end = offset + x.size(1)
+        if end > limit:
             raise InputError(
-                f"Axial positions end at {most:,}, and this sequence has {end:,}. Use rotary ones."
+                f"Axial positions end at {limit:,}, but this sequence has {end:,} tokens. Use rotary positions."
             )
         positions = torch.arange(offset, end, device=x.device)
-        return self.dropout(
-            x + torch.cat([self.rows(positions // width), self.columns(positions % width)], dim=-1)
-        )
+        halves = [self.rows(positions // width), self.columns(positions % width)]
+        return self.dropout(x + torch.cat(halves, dim=-1))

@@ -34,12 +34,12 @@ Model = TypeVar("Model", bound=nn.Module)
 # %% ../../nbs/appendix/long/variants.ipynb #da0b22db
 @dataclass(frozen=True, kw_only=True)
 class Variant(Validated):
-    """Which attention, positions and layer stacks a model has. The defaults are the paper's.
+    """A model's kind of attention, positional encoding and layers. The defaults are the paper's.
 
-    The fields are also options of `train`, where they are described. In a translator, `attention`
-    means the encoder's self-attention. The decoder stays exact, since targets are short and
-    cross-attention is linear in the source's length. Every variant but the default turns off the
-    dropout on attention weights, which would need the whole length-by-length matrix.
+    The fields are also options of `train`, and are described there. In a translator, `attention`
+    applies only to the encoder's self-attention. The decoder stays exact, because targets are short
+    and cross-attention is linear in the length of the source. Every variant except the default
+    turns off attention dropout, because that would need the whole length-by-length matrix.
     """
 
     attention: Literal["exact", "dilated", "lsh"] = "exact"
@@ -54,19 +54,19 @@ class Variant(Validated):
 
     @property
     def is_plain(self) -> bool:
-        """Whether `apply` would leave a model as it is."""
+        """Whether `apply` would leave a model unchanged."""
         other_stacks = self.reversible or self.share_layers or self.ff_chunk is not None
         return self.attention == "exact" and self.positions == "sinusoidal" and not other_stacks
 
     def apply(self, model: Model) -> Model:
-        """Swap the parts of a plain model in place, keeping the weights that still fit."""
+        """Replace the parts of a standard model in place, keeping the parameters that still fit."""
         if not self.is_plain:
             swap_parts(model, Variant.pick(vars(self)))
         return model
 
 # %% ../../nbs/appendix/long/variants.ipynb #66d09f76
 class _InChunks(nn.Module):
-    """Any position-wise network, on `chunk` positions at a time."""
+    """Runs any position-wise network on `chunk` positions at a time, to save memory."""
 
     def __init__(self, network: nn.Module, chunk: int) -> None:
         super().__init__()
@@ -101,7 +101,7 @@ def _chunked(old: Any, chunk: int) -> nn.Module:
 def _check_replaceable(option: str, *parts: nn.Module) -> None:
     if own := [type(part).__name__ for part in parts if is_custom(part)]:
         raise InputError(
-            f"The option {option} would drop the code of your own {own[0]}. Leave it out."
+            f"The option {option} would bypass your custom {own[0]}. Leave the option out."
         )
 
 # %% ../../nbs/appendix/long/variants.ipynb #1c840ddc
@@ -121,8 +121,9 @@ def _swap_stack(stack: Any, variant: Variant) -> nn.Module:
         sums = [connection for layer in stack.layers for connection in layer.sublayer]
         _check_replaceable("reversible", stack, *stack.layers, *sums)
     for layer in stack.layers:
-        old, asked = layer.self_attn, variant.attention != "exact" or variant.positions == "rotary"
-        if asked or (type(old) is MultiHeadedAttention and not is_custom(old)):
+        old = layer.self_attn
+        requested = variant.attention != "exact" or variant.positions == "rotary"
+        if requested or (type(old) is MultiHeadedAttention and not is_custom(old)):
             _check_replaceable("positions" if variant.attention == "exact" else "attention", old)
             layer.self_attn = _in_place_of(old, _self_attention(old, variant), without="dropout")
         if isinstance(getattr(layer, "src_attn", None), MultiHeadedAttention):
@@ -139,23 +140,24 @@ def _swap_stack(stack: Any, variant: Variant) -> nn.Module:
 def _swap_positions(embed: Any, kind: str) -> None:
     if kind != "sinusoidal":
         _check_replaceable("positions", embed[1])
-        words, dropout = embed[0], embed[1].dropout.p
-        new = NoPositions(dropout) if kind == "rotary" else AxialPositions(words.d_model, dropout)
-        embed[1] = new.to(words.table.weight).train(embed.training)
+        tokens = embed[0]
+        dropout = embed[1].dropout.p
+        new = NoPositions(dropout) if kind == "rotary" else AxialPositions(tokens.d_model, dropout)
+        embed[1] = new.to(tokens.table.weight).train(embed.training)
 
 
 def swap_parts(model: Any, variant: Variant) -> None:
-    """Put the variant's attention, positions and stacks into `model`, in place.
+    """Give `model` the variant's attention, positional encoding and layers, in place.
 
-    A reader's own part is never dropped in silence. Their projections are kept, their feed-forward
-    network is wrapped, and an option that would have to bypass their code is refused.
+    A user's custom module is never silently dropped. Custom projections are kept, a custom
+    feed-forward network is wrapped, and an option that would bypass custom code raises an error.
     """
     has_encoder = hasattr(model, "encoder")
     if hasattr(model, "variant"):
-        raise InputError("This model is a variant already. Apply the new one to a plain model.")
+        raise InputError("This model is already a variant. Apply the new one to a plain model.")
     if variant.attention == "lsh" and not has_encoder:
         raise InputError(
-            "LSH attention leaks later tokens, so a language model cannot use it. Choose dilated or exact."
+            "LSH attention leaks later tokens, so a language model cannot use it. Use dilated or exact attention."
         )
     if has_encoder:
         model.encoder = _swap_stack(model.encoder, variant)
@@ -164,4 +166,4 @@ def swap_parts(model: Any, variant: Variant) -> None:
         model.decoder, replace(variant, attention="exact") if has_encoder else variant
     )
     _swap_positions(model.tgt_embed, variant.positions)
-    model.variant = variant  # so that saving it can say how to build it again
+    model.variant = variant  # saved with the model, so that it can be built again

@@ -20,7 +20,7 @@ from annotated_transformer import (
 )
 from annotated_transformer.language.language_model import language_loss
 from annotated_transformer.long.dilated import DilatedAttention
-from annotated_transformer.long.groups import Groups, grouped_attention, meetings, numbered
+from annotated_transformer.long.groups import Groups, count_pairs, grouped_attention, numbered
 from annotated_transformer.long.lsh import LSHAttention, lsh_groups, nearest_direction
 from annotated_transformer.long.positions import AxialPositions, RotaryAttention, rotate
 from annotated_transformer.model.masks import CausalMask
@@ -103,7 +103,7 @@ def test_lsh_is_dense_attention_over_the_union_of_its_windows(length, hashes, si
     union = union.view(2, 2, length, length)
     assert torch.equal(union.any(dim=-1), real.expand(-1, 2, -1))
     assert not (union * ~real[:, None]).any()
-    assert torch.equal(meetings(rounds, ids.shape), union.long())
+    assert torch.equal(count_pairs(rounds, ids.shape), union.long())
     assert_same_with_gradients(
         grouped_attention(*inputs, rounds), reference(*inputs, union), inputs
     )
@@ -132,7 +132,7 @@ def test_the_hash_is_the_papers_and_brings_equal_keys_together():
         nearest_direction(x, directions), torch.cat([x @ directions, -x @ directions], 1).argmax(1)
     )
     keys = torch.randn(1, 1, 300, 16).repeat(1, 1, 2, 1)
-    met = meetings(lsh_groups(keys, numbered(keys), 2, 16, seed=0), (1, 1, 600))[0, 0]
+    met = count_pairs(lsh_groups(keys, numbered(keys), 2, 16, seed=0), (1, 1, 600))[0, 0]
     assert met.diagonal(300).float().mean() > 0.95 and met.float().mean() < 0.11
 
 
