@@ -1,4 +1,4 @@
-"""Two tasks that an encoder can only solve by looking far away, for each attention form."""
+"""The accuracy of each kind of attention on two tasks that need distant context."""
 
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -23,15 +23,15 @@ def examples(task: str, rows: int) -> tuple[Tensor, Tensor, Tensor]:
     """A name and a value for each position, and the answers. Each name occurs twice."""
     order = torch.rand(rows, LENGTH).argsort(dim=1)
     names = order // 2
-    if task == "twin":  # one of each two shows a value, and the other must tell it
+    if task == "twin":  # one position of each pair shows a value, and the other must predict it
         truth, shown = torch.randint(VALUES, (rows, LENGTH // 2)).gather(1, names), order % 2 == 0
-    else:  # a single position shows a value, and all others must tell it
+    else:  # a single position shows a value, and all the others must predict it
         truth, shown = torch.randint(VALUES, (rows, 1)).expand(-1, LENGTH), order == 0
     return names, truth.where(shown, BLANK), truth.where(~shown, NOT_ASKED)
 
 
 class Reader(nn.Module):
-    """An encoder alone, since a decoder's exact cross-attention would do its work for it."""
+    """Only an encoder, because a decoder's exact cross-attention could solve the task for it."""
 
     def __init__(self, attention: str) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""One training step against the source's length, for each attention form and reformer-pytorch."""
+"""Time and memory of a training step by source length, for our variants and reformer-pytorch."""
 
 import json
 import sys

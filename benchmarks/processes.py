@@ -1,4 +1,4 @@
-"""Tokens a second of two one-thread ranks against one with one thread or two."""
+"""Tokens per second for two ranks with one thread each, and for one rank with one or two threads."""
 
 import json
 import os
@@ -45,7 +45,7 @@ def work(data: str, accumulate: int) -> None:
 
         trainer = Trainer(replace(job, recipe=recipe), Run(folder, ranks), callbacks=[note])
         trainer.fit()
-    # From the fifth step to the last but one: no start-up and no validation, but every wait.
+    # Skip the first steps and the last one, so that startup and validation are not timed.
     (start, before), (end, after) = ends[4], ends[-2]
     if ranks.rank == 0:
         print(
