@@ -110,9 +110,8 @@ class _Map(Diagram):
             self.part(x, 0.73, "embedding", 1.0),
             self.part(x, 1.17, "+", 0.22, 0.22, "positions"),
         ]
-        self.arrows(
-            self.part(x + 1.3 * side, 1.17, "positional encoding", 1.5, key="positions"), stream[-1]
-        )
+        encoding = self.part(x + 1.3 * side, 1.17, "positional encoding", 1.5, key="positions")
+        self.arrows(encoding, stream[-1])
         self.shape(x + 0.5 * side, 0.73, f"{length} × d", side)
         y, boxes = 1.38, []
         for sublayer, mask in sublayers:
@@ -154,7 +153,8 @@ def architecture_map(*lit: str) -> Diagram:
     memory = d.part(2.0, 3.85, "encoder output\n(memory)", 1.25, 0.42)
     d.arrows(encoder_norm, (0.6, 3.85), memory, linewidth=2)
     d.arrows(memory, (3.7, 3.85), (3.7, cross.get_center()[1]), cross)
-    d.shape(2.65, 3.97, "S × d", 1), d.shape(6.5, 4.22, "T × d", -1)  # type: ignore[func-returns-value]
+    d.shape(2.65, 3.97, "S × d", 1)
+    d.shape(6.4, 4.22, "T × d", -1)
     d.arrows(
         decoder_norm,
         d.part(6.8, 4.72, "output layer", 1.0, key="generator"),
