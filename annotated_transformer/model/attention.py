@@ -50,23 +50,24 @@ from .masks import CausalMask
 
 # %% ../../nbs/02_model/03_multi_head.ipynb #25367ad1
 class MultiHeadedAttention(nn.Module):
-    """`h` attentions side by side, each over its own slice of four learned projections.
+    """Multi-head attention: `h` heads, each of which uses its own slice of the projections.
 
     With `fused=True` it calls PyTorch's attention kernel instead of our `attention`. The result is
     the same, and on long sequences it takes far less time and memory.
 
-    Inside `with record_attention(model):`, `.attn` holds the latest weights, as
-    `(batch, heads, queries, keys)`. Outside it is None.
+    Inside `with record_attention(model):`, `.attn` holds the latest attention weights, as
+    `(batch, heads, queries, keys)`. Outside that block it is None.
     """
 
     def __init__(self, h: int, d_model: int, dropout: float = 0.1, *, fused: bool = False) -> None:
         super().__init__()
         if h < 1 or d_model % h:
-            raise InputError(f"d_model {d_model} does not divide into {h} heads: change either.")
+            raise InputError(f"Cannot split d_model {d_model} into {h} heads. Change one of them.")
         self.h, self.d_k, self.fused = h, d_model // h, fused
-        self.query, self.key, self.value, self.output = (
-            nn.Linear(d_model, d_model) for _ in range(4)
-        )
+        self.query = nn.Linear(d_model, d_model)
+        self.key = nn.Linear(d_model, d_model)
+        self.value = nn.Linear(d_model, d_model)
+        self.output = nn.Linear(d_model, d_model)
         self.dropout = Dropout(dropout)
         self.recording = False
         self.attn: Tensor | None = None
@@ -84,7 +85,7 @@ class MultiHeadedAttention(nn.Module):
         return x.unflatten(-1, (self.h, self.d_k)).transpose(1, 2)
 
     def keys_and_values(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        """The first half of `forward`, whose results the KV cache keeps."""
+        """The first half of `forward`. The KV cache stores its results."""
         return self.split_heads(self.key(key)), self.split_heads(self.value(value))
 
     def attend(self, query: Tensor, keys: Tensor, values: Tensor, mask: Mask) -> Tensor:
@@ -120,7 +121,7 @@ def record_attention(model: nn.Module) -> Iterator[None]:
 def fused_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Mask = None, dropout_p: float = 0.0
 ) -> Tensor:
-    """The output of `attention`, from a kernel that never holds all the weights at once."""
+    """Compute the output of `attention` with a kernel that never stores all the weights."""
     if query.is_cpu and torch.is_autocast_enabled("cpu"):
         # On a CPU, the kernel's backward pass is several times slower in 16 bits than in 32.
         dtype = torch.promote_types(query.dtype, torch.float32)
