@@ -34,7 +34,6 @@ website:
         contents:
           - 01_start/01_problem.ipynb
           - 01_start/02_pytorch_primer.ipynb
-          - 01_start/03_reading.ipynb
       - section: The model
         contents:
           - 02_model/01_embeddings.ipynb

@@ -136,9 +136,9 @@ def test_the_cells_below_a_stopped_experiment_work(browser_page, lab):
 
 
 def test_a_link_to_a_section_lands_on_it(browser_page, lab):
-    notebook = opened(browser_page, lab, "01_start/03_reading.ipynb")
-    notebook.get_by_role("link", name="Masks").click()
-    heading = browser_page.locator(".jp-Notebook:visible h2", has_text="Your attention in a real")
+    notebook = opened(browser_page, lab, "translate.ipynb")
+    notebook.get_by_role("link", name="attention weights").click()
+    heading = browser_page.locator(".jp-Notebook:visible h2", has_text="Where the model looks")
     expect(heading).to_be_in_viewport(timeout=LONG)
 
 
