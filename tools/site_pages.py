@@ -44,7 +44,7 @@ def fold_answers(lab: nbformat.NotebookNode, name: str) -> None:
             cell.source = (
                 f'To do this lab, <a href="blank/{name}" download>download its blank notebook</a>, '
                 "and [open it](00_syllabus.ipynb#Getting-the-labs). "
-                "This page shows the results with all steps solved."
+                "This page shows the outputs that you get once every step is solved."
             )
         elif tagged(cell, "answer"):
             answer, cell.source = (

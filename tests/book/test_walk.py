@@ -256,7 +256,9 @@ def test_the_walk_can_return_to_the_whole_model(page, site):
     page.get_by_role("link", name="Cut the cross-attention").click()
     expect(page.locator("#whose")).to_contain_text("Switched off: cross-attention.")
     page.locator("#whole input").nth(1).check()
-    expect(page.locator("#whose")).to_have_text("The whole model, on its way to writing “woman”.")
+    expect(page.locator("#whose")).to_have_text(
+        "The intact model, at the step that generates “woman”."
+    )
     page.go_back()
     expect(page.locator("[value=cross-attention]")).not_to_be_checked()
 
@@ -275,8 +277,8 @@ def test_an_odd_address_says_what_is_wrong(page, site):
     visit(
         page, site, text="Es regnet. Ich warte.", off="<b>", step=99, layer=-1, head="x", stage="?"
     )
-    expect(page.locator("#status")).to_contain_text("“<b>” was left on")
-    expect(page.locator("#status")).to_contain_text("the first: “Es regnet.”")
+    expect(page.locator("#status")).to_contain_text("“<b>”, which was ignored")
+    expect(page.locator("#status")).to_contain_text("the first sentence: “Es regnet.”")
     page.goto(f"{site}/follow.html#text=%F0%9F%98%8A")
     expect(page.locator("#status")).to_contain_text("Type a German sentence")
     expect(page.locator("#figures")).to_be_hidden()
