@@ -71,7 +71,6 @@ website:
           - 06_experiments/04_debugging.ipynb
           - 06_experiments/05_muon.ipynb
           - 06_experiments/06_classic_route.ipynb
-          - 06_experiments/07_varying.ipynb
       - section: GPT
         contents:
           - 07_gpt/01_language_model.ipynb

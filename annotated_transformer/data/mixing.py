@@ -22,7 +22,12 @@ from .corpus import Corpus
 from .packed import Examples, blocks, collect
 from .text import Pair
 from .tokenizers import UNKNOWN
-from .variation import find_names, hurried, swap_names, swap_numbers
+from annotated_transformer.data.variation import (
+    add_typing_noise,
+    find_names,
+    swap_names,
+    swap_numbers,
+)
 from ..errors import InputError, notify
 from ..training.batch import Batch
 
@@ -117,7 +122,7 @@ class Variation:
     def __call__(self, pair: Pair, rng: Random) -> Pair:
         if rng.random() < self.swap:
             pair = swap_names(swap_numbers(pair, rng), self.names, self.words, rng)
-        return hurried(pair[0], self.hurry, rng), pair[1]
+        return add_typing_noise(pair[0], self.hurry, rng), pair[1]
 
 # %% ../../nbs/appendix/data/mixing.ipynb #epochs-f1d21b61
 _EPOCH_STRIDE = 2**40

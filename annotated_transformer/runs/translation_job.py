@@ -31,7 +31,7 @@ from annotated_transformer.data.tokenizers import (
     Tokenizer,
     tokenizer_class,
 )
-from ..data.variation import hurried
+from ..data.variation import add_typing_noise
 from ..errors import InputError, notify
 from ..progress import ProgressBar
 from annotated_transformer.runs.job import (
@@ -148,7 +148,7 @@ def _make_tokenizer(pairs: Sequence[Pair], options: Options, text: TextSettings)
             raise InputError(f"There is no tokenizer {options.tokenizer!r}. {advice}") from error
     pairs = _sample(pairs, _TOKENIZER_SAMPLE) if len(pairs) > _TOKENIZER_SAMPLE else list(pairs)
     rng = random.Random(options.seed)
-    sources = [hurried(source, options.hurry, rng) for source, _ in pairs]
+    sources = [add_typing_noise(source, options.hurry, rng) for source, _ in pairs]
     sides = {text.src: sources, text.tgt: [target for _, target in pairs]}
     by_digit = options.swap and options.tokenizer == "bpe"
     kind = _DigitTokenizer if by_digit else tokenizer_class(options.tokenizer)

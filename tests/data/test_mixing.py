@@ -9,7 +9,12 @@ import pytest
 from helpers import SMALL, assert_identical, last_state
 
 from annotated_transformer import Corpus, InputError, make_job, mix, train
-from annotated_transformer.data.variation import find_names, hurried, swap_names, swap_numbers
+from annotated_transformer.data.variation import (
+    add_typing_noise,
+    find_names,
+    swap_names,
+    swap_numbers,
+)
 
 
 def numbered(word, count):
@@ -131,11 +136,11 @@ def test_numbers_are_found_in_text_without_spaces():
     assert source[2:-1] == target[7:] != "4817"
 
 
-def test_hurry_has_the_shares_that_it_names():
+def test_typing_noise_has_the_given_shares():
     rng = Random(0)
-    forms = Counter(hurried("Wo ist Tom?", 0.4, rng) for _ in range(10_000))
+    forms = Counter(add_typing_noise("Wo ist Tom?", 0.4, rng) for _ in range(10_000))
     expected = {"Wo ist Tom?": 0.48, "wo ist tom?": 0.32, "Wo ist Tom": 0.12, "wo ist tom": 0.08}
     assert {form: count / 10_000 for form, count in forms.items()} == pytest.approx(
         expected, abs=0.015
     )
-    assert hurried("?", 1, Random(3)) == "?"
+    assert add_typing_noise("?", 1, Random(3)) == "?"
