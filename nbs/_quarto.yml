@@ -95,7 +95,6 @@ website:
           - 08_relatives/02_t5.ipynb
           - 08_relatives/03_whisper.ipynb
           - 08_relatives/04_vit.ipynb
-          - 08_relatives/05_bert_at_work.ipynb
       - section: Scaling up
         contents:
           - 09_scaling/01_processes.ipynb

@@ -14,9 +14,9 @@ ONWARD = "onward"  # the id of a chapter's last cell, which links to its neighbo
 SETUP, COLAB = "setup", "colab"  # the ids of the cells that let a notebook run anywhere
 DOWNLOADS = '= load_pretrained("'  # the code by which we know a notebook that needs a network
 TRAINING_RUNS = {
+    "01_bert",
     "01_language_model",
     "01_problem",
-    "05_bert_at_work",
     "03_better",
     "03_first_translator",
     "03_your_own_idea",

@@ -35,9 +35,9 @@ _CONTAINERS = {"format_whitelist": "wav,w64,aiff,au,caf,flac,ogg,mp3,aac,mov,mat
 
 
 def read_sound(file: FilePath, rate: int, max_seconds: float) -> Tensor:
-    """A recording as `(samples,)`, with its channels averaged and `rate` samples a second.
+    """Read a recording as `(samples,)`, with its channels averaged, at `rate` samples per second.
 
-    One that lasts longer than `max_seconds` is refused. We count the decoded samples, since an
+    A recording longer than `max_seconds` is refused. We count the decoded samples, since an
     MP3's header may not give its true length.
     """
     if not (isinstance(file, str | os.PathLike) and os.path.isfile(os.path.expanduser(file))):
@@ -50,16 +50,16 @@ def read_sound(file: FilePath, rate: int, max_seconds: float) -> Tensor:
                 seconds += Fraction(frame.samples, frame.sample_rate)
                 if seconds <= max_seconds:
                     frames += resampler.resample(frame)
-            frames += resampler.resample(None)  # what it still holds
+            frames += resampler.resample(None)  # flush its buffer
     except (av.FFmpegError, ValueError) as error:
         raise InputError(f"{path} cannot be read as sound ({error}). Save it as WAV.") from error
     if seconds > max_seconds:
-        lengths = f"{float(seconds):.2f} seconds, and the model hears {max_seconds:g} seconds"
+        lengths = f"{float(seconds):.2f} seconds, and the model takes {max_seconds:g} seconds"
         raise InputError(f"{path} lasts {lengths} at most. Cut it into shorter pieces.")
     # A frame's channels are interleaved.
     chunks = [frame.to_ndarray().reshape(frame.samples, -1).mean(axis=1) for frame in frames]
     if not chunks or not all(np.isfinite(chunk).all() for chunk in chunks):
-        raise InputError(f"{path} has no samples, or some that are not numbers. Record it again.")
+        raise InputError(f"{path} has no samples, or has NaN or infinite ones. Record it again.")
     return torch.from_numpy(np.concatenate(chunks))
 
 # %% ../../nbs/appendix/pretrained/audio.ipynb #752a809c
@@ -70,7 +70,7 @@ class Transcriber(ModelWrapper):
     """Whisper's `model`, with its `tokenizer` and its `generation_config`.
 
     The generation config names the tokens that a transcript starts with, and those that it must
-    not contain. A model for English alone has no tokens for languages or tasks.
+    not contain. An English-only model has no tokens for languages or tasks.
     """
 
     def __init__(self, model: nn.Module, config: Config, folder: Path) -> None:
@@ -82,11 +82,11 @@ class Transcriber(ModelWrapper):
         self._config, self._frames = config, 2 * config.max_source_positions
 
     def samples(self, file: FilePath) -> Tensor:
-        """A recording as the model takes it: `(samples,)`, with 16,000 a second."""
+        """Read a recording as the model's input: `(samples,)`, at 16,000 per second."""
         return read_sound(file, RATE, self._frames * HOP / RATE)
 
     def transcribe(self, file: FilePath, *, language: str | None = None) -> str:
-        """What is said in a recording, or "" if the model finds no speech in it.
+        """Transcribe a recording. The result is "" if the model finds no speech in it.
 
         `language` is a code such as "de". None means the one that the generation config names, as
         a fine-tuned model's may, or else the one that the model detects.
@@ -94,11 +94,11 @@ class Transcriber(ModelWrapper):
         _, tokens = self._transcribe(self.samples(file), language)
         return self._text(tokens)
 
-    def _opening(self, language: str | None) -> list[list[int]]:
-        """The tokens to choose from at each step before the words: language, task, no timestamps.
+    def _prefix_choices(self, language: str | None) -> list[list[int]]:
+        """The allowed tokens at each step of the prefix: language, task, no timestamps.
 
         A generation config names its `language` and `task`, or an older one gives their tokens in
-        `forced_decoder_ids`, by position. As in `transformers`, the names win.
+        `forced_decoder_ids`, by position. As in `transformers`, the names take priority.
         """
         setting = self.generation_config.to_dict().get
         codes = {name.strip("<|>"): i for name, i in (setting("lang_to_id") or {}).items()}
@@ -120,11 +120,13 @@ class Transcriber(ModelWrapper):
 
     def _transcribe(self, samples: Tensor, language: str | None) -> tuple[Tensor, list[int]]:
         """The `(frames, bands)` spectrogram, and the tokens from BOS to EOS."""
-        settings, limit = self.generation_config, self._config.max_target_positions - 1  # less BOS
+        settings, limit = self.generation_config, self._config.max_target_positions - 1  # minus BOS
         words = torch.arange(self._config.vocab_size)
         words = words[~torch.isin(words, torch.tensor(settings.suppress_tokens or []))]
         first = words[~torch.isin(words, torch.tensor(settings.begin_suppress_tokens or []))]
-        choices = [*map(torch.tensor, self._opening(language)), first, *[words] * limit][:limit]
+        choices = [*map(torch.tensor, self._prefix_choices(language)), first, *[words] * limit][
+            :limit
+        ]
         spectrogram = log_mel(samples, self._config.num_mel_bins, self._frames).to(self.device)
         bos, eos = settings.decoder_start_token_id, self.tokenizer.eos[0]
         no_speech = next((i for i, t in self.tokenizer.special.items() if t in _NO_SPEECH), None)
@@ -134,7 +136,7 @@ class Transcriber(ModelWrapper):
         return spectrogram, tokens
 
     def _text(self, tokens: list[int]) -> str:
-        words = tokens[1 + len(self._opening(None)) :]
+        words = tokens[1 + len(self._prefix_choices(None)) :]
         return self.tokenizer.decode(i for i in words if i not in self.tokenizer.eos).strip()
 
     def _replay(self, file: FilePath, beam: int | None) -> Replay:

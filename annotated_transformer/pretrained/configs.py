@@ -26,13 +26,13 @@ _OLDEST = {"transformers": 5, "huggingface_hub": 2}  # major versions
 
 def import_extra(name: str) -> Any:
     """Import a module of the `pretrained` extra, or say how to install it."""
-    cure = 'Run: pip install "transformers>=5" "huggingface_hub>=2" "jinja2>=3.1.6" av pillow'
+    advice = 'Run: pip install "transformers>=5" "huggingface_hub>=2" "jinja2>=3.1.6" av pillow'
     try:
         module = import_module(name)
     except ImportError as error:
-        raise InputError(f"This needs {name}, from the extra `pretrained`. {cure}") from error
+        raise InputError(f"This needs {name}, from the extra `pretrained`. {advice}") from error
     if name in _OLDEST and int(module.__version__.split(".")[0]) < _OLDEST[name]:
-        raise InputError(f"{name} {module.__version__} is too old. {cure}")
+        raise InputError(f"{name} {module.__version__} is too old. {advice}")
     return module
 
 
@@ -44,17 +44,17 @@ def read_json(path: Path, form: Any = dict[str, Any]) -> Any:
         return TypeAdapter(form).validate_json(read_text(path))
     except ValidationError as error:
         first = error.errors()[0]
-        fault = ": ".join([*map(str, first["loc"]), first["msg"]])
-        raise InputError(f"{path} is not the JSON that we expect ({fault}).") from error
+        problem = ": ".join([*map(str, first["loc"]), first["msg"]])
+        raise InputError(f"{path} does not contain the expected JSON ({problem}).") from error
 
 
 def optional_json(path: Path) -> dict[str, Any]:
-    """The settings in a file that a model need not have."""
+    """Read the settings in an optional file. A missing file has none."""
     return read_json(path) if path.exists() else {}
 
 # %% ../../nbs/appendix/pretrained/configs.ipynb #4eb827ba
 def not_implemented(what: str) -> InputError:
-    """The error for a model that our networks would run wrongly."""
+    """The error for a model that our networks would compute incorrectly."""
     return InputError(f"{what}, which is not implemented here. Use another model, or transformers.")
 
 
@@ -129,7 +129,7 @@ def read_config(folder: Path) -> Config:
     """The `transformers` config of a model, if our networks implement all that it asks for."""
     settings = read_json(folder / "config.json")
     if "format_version" in settings:
-        raise InputError(f"{folder} is a model of ours. Use LanguageModel.load or Translator.load.")
+        raise InputError(f"{folder} has our own format. Use LanguageModel.load or Translator.load.")
     family = str(settings.get("model_type"))
     if family not in _IMPLEMENTED:
         raise not_implemented(f"The model_type is {family!r}, not {' or '.join(_IMPLEMENTED)}")
@@ -155,7 +155,7 @@ _RULES = (
     r".*no_repeat_ngram_size|min_(length|new_tokens|p)|top_h|.*_cutoff|.*_words_ids|sequence_bias"
     r"|forced_.os_token_id|exponential_.*|penalty_alpha|dola_layers|token_healing|no_speech_.*"
 )
-_UNSET = {"max_length": 20, "top_k": 0}  # as good as null: the old default, and "no limit"
+_UNSET = {"max_length": 20, "top_k": 0}  # treated as null: the old default, and "no limit"
 
 
 def read_generation_config(folder: Path, config: Config) -> Any:
@@ -182,5 +182,5 @@ def read_generation_config(folder: Path, config: Config) -> Any:
 def label_names(config: Config) -> list[str]:
     """A classifier's labels, in the order of its outputs."""
     if config.num_labels < 2:
-        raise not_implemented("This model gives one score in place of labels")
+        raise not_implemented("This model predicts one score (regression)")
     return [config.id2label.get(i, f"LABEL_{i}") for i in range(config.num_labels)]

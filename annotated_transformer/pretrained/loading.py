@@ -21,7 +21,7 @@ from ..language.text import FilePath
 from . import bert, gpt2, llama, t5, vit, whisper
 from .audio import Transcriber
 from .configs import Config, import_extra, read_config
-from .images import PictureClassifier
+from .images import ImageClassifier
 from annotated_transformer.pretrained.text import (
     MaskedLanguageModel,
     TextClassifier,
@@ -74,11 +74,11 @@ def _fetch(name: str, *, config_only: bool) -> Path:
         hub.get_cached_repo_tree(name, revision=folder.name)
         return folder
     except hub.errors.GatedRepoError as error:
-        cure = f"Ask for access at {page}, then run `hf auth login` or set HF_TOKEN."
-        raise InputError(f"{name} is gated. {cure}") from error
+        advice = f"Ask for access at {page}, then run `hf auth login` or set HF_TOKEN."
+        raise InputError(f"{name} is gated. {advice}") from error
     except Exception as error:  # the client's own, the system's, or its HTTP library's
         raise InputError(
-            f"{name} is not a folder here, and the hub did not give it ({type(error).__name__}). "
+            f"{name} is not a folder, and could not be downloaded ({type(error).__name__}). "
             "Check the name, and load it once online, so that all of it is cached. Or put its JSON "
             f"files and model.safetensors (or its shards), from {page}, in a folder."
         ) from error
@@ -101,11 +101,11 @@ def _text_encoder(model: Any, config: Config, folder: Path) -> TextEncoder:
 _FAMILIES: dict[str, Any] = {
     "gpt2": (gpt2.make_gpt2, gpt2.gpt2_weights, _language_model),
     "llama": (llama.make_llama, llama.llama_weights, _language_model),
-    "bert": (bert.make_reader, bert.reader_weights, _text_encoder),
-    "distilbert": (bert.make_reader, bert.reader_weights, _text_encoder),
+    "bert": (bert.make_bert, bert.bert_weights, _text_encoder),
+    "distilbert": (bert.make_bert, bert.bert_weights, _text_encoder),
     "t5": (t5.make_t5, t5.t5_weights, TextToText),
     "whisper": (whisper.make_whisper, whisper.whisper_weights, Transcriber),
-    "vit": (vit.make_vit, vit.vit_weights, PictureClassifier),
+    "vit": (vit.make_vit, vit.vit_weights, ImageClassifier),
 }
 
 # %% ../../nbs/appendix/pretrained/loading.ipynb #ed5cb103
@@ -131,15 +131,17 @@ def load_pretrained(
         with torch.device("meta"), NoDrawing():  # only shapes, so no time goes into random weights
             model = make(config)
     except (ArithmeticError, RuntimeError, TypeError) as error:
-        raise InputError(f"The sizes in config.json do not make a model ({error}).") from error
+        raise InputError(
+            f"The sizes in config.json do not describe a valid model ({error})."
+        ) from error
     size = sum(parameter.numel() for parameter in model.parameters())
     if size > MAX_PARAMETERS:
-        raise InputError(f"{name} has {size:,} parameters, past the limit of {MAX_PARAMETERS:,}.")
+        raise InputError(f"{name} has {size:,} parameters, over the limit of {MAX_PARAMETERS:,}.")
     folder = _fetch(name, config_only=False)
     weights = convert(read_weights(folder), config)
     has_head = any(key.startswith("generator.") for key in weights)
     if wrap is _text_encoder and not (has_head or bert.is_classifier(config)):
-        model.generator = None  # a BERT without a head still gives vectors
+        model.generator = None  # a BERT without a head can still embed texts
     assign_weights(model, weights)
     use_all_cores(model)
     if adapter is not None:

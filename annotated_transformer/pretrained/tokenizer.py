@@ -51,11 +51,11 @@ def _is_message(message: object) -> bool:
 
 # %% ../../nbs/appendix/pretrained/tokenizer.ipynb #82eae945
 class HubTokenizer(TextCodec):
-    """A published model's tokenizer, with its `generation_config` and that one's `bos` and `eos`.
+    """A published model's tokenizer, with its `generation_config` and its `bos` and `eos` ids.
 
     The model must get its text exactly as in its training, so we normalize nothing. Text that
     spells a special token, such as `[MASK]`, becomes that token. Without tokenizer files the
-    network is still of use on ids, so their absence is an error only once a text is given.
+    network is still usable on ids, so their absence is an error only once a text is given.
     """
 
     def __init__(self, folder: Path, config: Config) -> None:
@@ -81,7 +81,7 @@ class HubTokenizer(TextCodec):
 
     @cached_property
     def pieces(self) -> list[str]:
-        """The vocabulary's entry for each id, or "" for a row that the model has to spare."""
+        """The vocabulary's entry for each id, or "" for an unused row of the embedding matrix."""
         return [piece or "" for piece in self._backend.convert_ids_to_tokens(range(len(self)))]
 
     @cached_property
@@ -94,7 +94,7 @@ class HubTokenizer(TextCodec):
         return text
 
     def ids(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
-        """The token ids of a text. A BOS or EOS token that it brings is not added again."""
+        """The token ids of a text. A BOS or EOS token that the text already has is not added again."""
         text = self.normalize(text)
         options = {"return_special_tokens_mask": True, "verbose": False}  # callers check the length
         encoding = self._backend(text, add_special_tokens=add_special_tokens, **options)
@@ -108,7 +108,7 @@ class HubTokenizer(TextCodec):
         return ids
 
     def at_most(self, limit: int, text: str, name: str = "The text") -> Tensor:
-        """The ids as `(tokens,)`. A text of more than `limit` tokens is refused, never cut."""
+        """The ids as `(tokens,)`. A text of more than `limit` tokens is refused, never truncated."""
         ids = self.ids(text)
         if len(ids) > limit:
             raise InputError(f"{name} has {len(ids):,} tokens, and the model takes {limit:,}.")
@@ -156,7 +156,7 @@ class HubTokenizer(TextCodec):
     def template(self, messages: Messages) -> str:
         """A conversation as one text, which ends where the assistant's next message begins.
 
-        The template is a Jinja program from a stranger. `transformers` runs it in Jinja's sandbox.
+        The template is an untrusted Jinja program. `transformers` runs it in Jinja's sandbox.
         """
         if not (isinstance(messages, Sequence) and messages and all(map(_is_message, messages))):
             example = [{"role": "user", "content": "Hello"}]
@@ -197,12 +197,14 @@ class HubTokenizer(TextCodec):
         if self._backend.chat_template and bare_ids(prompt)[0] not in self.special:
             prompt = self.template([{"role": "user", "content": prompt}])
             prompt_ids = bare_ids(prompt)
-        # A tokenizer may spell the start of a text differently, so we prefer the answer's ids as
+        # A tokenizer may encode the start of a text differently, so we prefer the answer's ids as
         # they are after the prompt. That fails if a token spans the join.
         alone, joined = bare_ids(prompt), bare_ids(prompt + answer)
         answer_ids = joined[len(alone) :] if joined[: len(alone)] == alone else bare_ids(answer)
         if not answer_ids:
-            raise InputError(f"{name} has an answer that the tokenizer cannot spell. Leave it out.")
+            raise InputError(
+                f"{name} has an answer that the tokenizer cannot encode. Leave it out."
+            )
         if answer_ids[-1] not in self.eos:
             # Of several EOS tokens, we take the one that closes the prompt's turns.
             answer_ids.append(next(i for i in [*reversed(prompt_ids), *self.eos] if i in self.eos))

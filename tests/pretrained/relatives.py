@@ -22,7 +22,7 @@ def _saved(folder, kind, config, noise=0.3):
     return kind.from_pretrained(folder, attn_implementation="eager")
 
 
-def saved_reader(folder, family="bert", head="", **settings):
+def saved_encoder(folder, family="bert", head="", **settings):
     sizes = (
         STACK if family == "bert" else {"dim": 24, "n_layers": 2, "n_heads": 3, "hidden_dim": 40}
     )
@@ -50,7 +50,7 @@ def saved_t5(folder, **settings):
 
 
 def saved_whisper(folder):
-    """It hears two seconds."""
+    """It takes two seconds."""
     marks = {"decoder_start_token_id": 1, "bos_token_id": 2, "eos_token_id": 2, "pad_token_id": 2}
     marks |= {"suppress_tokens": [*range(3, 150), *range(295, 300)], "begin_suppress_tokens": [2]}
     config = transformers.WhisperConfig(

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import huggingface_hub
 import pytest
 import torch
-from relatives import PICTURE, saved_reader, saved_t5, saved_vit, saved_whisper, short_speech
+from relatives import PICTURE, saved_encoder, saved_t5, saved_vit, saved_whisper, short_speech
 from test_pretrained import TEXT, assert_same_logits, change_config, saved
 from torch.testing import assert_close
 
@@ -23,9 +23,9 @@ FAMILIES = {
     "gpt2": (partial(saved, family="gpt2"), ["decoder"], "generate"),
     "llama": (partial(saved, family="llama", num_key_value_heads=2), ["decoder"], "generate"),
     "bert": (partial(saved, family="bert"), ["encoder"], "fill"),
-    "vectors": (saved_reader, ["encoder"], "embed"),
+    "vectors": (saved_encoder, ["encoder"], "embed"),
     "labels": (
-        partial(saved_reader, family="distilbert", head="ForSequenceClassification"),
+        partial(saved_encoder, family="distilbert", head="ForSequenceClassification"),
         ["encoder"],
         "classify",
     ),

@@ -55,7 +55,7 @@ def test_sound_past_the_limit_is_refused_with_that_reason(tmp_path):
     soundfile.write(path := tmp_path / "a.wav", tone(44_100, 30), 44_100)
     assert len(read_sound(path, 16_000, 30)) == 480_000
     soundfile.write(path, tone(44_100, 30.01), 44_100)
-    with pytest.raises(InputError, match="30.01 seconds, and the model hears 30 seconds"):
+    with pytest.raises(InputError, match="30.01 seconds, and the model takes 30 seconds"):
         read_sound(path, 16_000, 30)
 
 

@@ -8,7 +8,7 @@ import huggingface_hub
 import pytest
 import torch
 import transformers
-from relatives import pooled_as, saved_reader, saved_t5, saved_whisper, short_speech
+from relatives import pooled_as, saved_encoder, saved_t5, saved_whisper, short_speech
 from test_answering import chatty
 from test_pretrained import TEXT, change_config, saved
 from torch.testing import assert_close
@@ -123,7 +123,7 @@ def test_a_fine_tuned_whisper_keeps_its_language_and_task(tmp_path, settings, op
     assert ours._transcribe(ours.samples(file), "de")[1][1] == 296
 
 
-def test_an_older_whisper_has_its_opening_in_config_json(tmp_path):
+def test_an_older_whisper_has_its_prefix_in_config_json(tmp_path):
     saved_whisper(tmp_path)
     (tmp_path / "generation_config.json").unlink()
     change_config(tmp_path, forced_decoder_ids=[[1, 296], [2, 297], [3, 299]])
@@ -173,7 +173,7 @@ def test_a_long_chat_keeps_its_system_message_and_room_to_answer(tmp_path, capsy
 
 
 def test_the_default_prompt_goes_before_each_text(tmp_path):
-    theirs, file = saved_reader(tmp_path), "config_sentence_transformers.json"
+    theirs, file = saved_encoder(tmp_path), "config_sentence_transformers.json"
     pooled_as(tmp_path, {"pooling_mode": "mean"})
     for name, text in (None, "The dog"), ("query", "query: The dog"):
         ours = asking(tmp_path, file, prompts={"query": "query: "}, default_prompt_name=name)
@@ -187,7 +187,7 @@ def test_the_default_prompt_goes_before_each_text(tmp_path):
 
 
 def test_a_part_of_a_model_is_refused(tmp_path, monkeypatch):
-    saved_reader(folder := tmp_path / "folder")
+    saved_encoder(folder := tmp_path / "folder")
     # This is what `AutoModel.from_pretrained` leaves in the cache: nothing about pooling.
     cached = tmp_path / "models--someone--model"
     shutil.copytree(folder, cached / "snapshots" / ("a" * 40))
@@ -216,7 +216,7 @@ class Table:
 
 @pytest.mark.parametrize("given", [Table(), {"text": "The dog"}, {"The dog"}])
 def test_a_table_or_a_dict_is_no_list_of_texts(tmp_path, given):
-    saved_reader(tmp_path, head="ForSequenceClassification")
+    saved_encoder(tmp_path, head="ForSequenceClassification")
     model = load_pretrained(tmp_path)
     for method in model.embed, model.classify, model.tokenizer.encode:
         with pytest.raises(InputError, match=type(given).__name__):

@@ -251,7 +251,7 @@ def test_files_that_do_not_fit_are_refused(tmp_path):
         "no tensor for decoder.norm.bias": {k: v for k, v in weights.items() if k != name},
         "shape": weights | {name: torch.ones(2)},
         "int8": weights | {name: weights[name].to(torch.int8)},
-        "no place": weights | {"transformer.h.2.ln_1.bias": torch.ones(24)},
+        "does not fit config.json": weights | {"transformer.h.2.ln_1.bias": torch.ones(24)},
     }.items():
         safetensors.torch.save_file(changed, path)
         with pytest.raises(InputError, match=words):
@@ -263,7 +263,7 @@ def test_files_that_do_not_fit_are_refused(tmp_path):
     with pytest.raises(InputError, match="Only safetensors"):
         load_pretrained(tmp_path)
     change_config(tmp_path, n_embd=6144, n_layer=40)
-    with pytest.raises(InputError, match="past the limit"):
+    with pytest.raises(InputError, match="over the limit"):
         load_pretrained(tmp_path)
 
 

@@ -12,7 +12,7 @@ from relatives import (
     PICTURE,
     SPEECH,
     pooled_as,
-    saved_reader,
+    saved_encoder,
     saved_t5,
     saved_vit,
     saved_whisper,
@@ -44,8 +44,8 @@ def assert_same_scores(ours, theirs, src, tgt):
 @pytest.mark.parametrize("family", ["bert", "distilbert"])
 @pytest.mark.parametrize("head", ["", "ForMaskedLM", "ForSequenceClassification"])
 @torch.no_grad()
-def test_a_reader_with_any_head(tmp_path, family, head):
-    theirs, ours = saved_reader(tmp_path, family, head), load_pretrained(tmp_path)
+def test_an_encoder_with_any_head(tmp_path, family, head):
+    theirs, ours = saved_encoder(tmp_path, family, head), load_pretrained(tmp_path)
     means = [theirs.base_model(ours.encode(text)[None])[0][0].mean(0) for text in TEXTS]
     assert_close(ours.embed(TEXTS), torch.stack(means), atol=1e-4, rtol=0)
     assert ours.embed([]).shape == (0, 24)
@@ -72,7 +72,7 @@ def test_a_reader_with_any_head(tmp_path, family, head):
     ],
 )
 def test_vectors_are_pooled_as_the_files_say(tmp_path, said, pooling, last):
-    theirs = saved_reader(tmp_path, "bert")
+    theirs = saved_encoder(tmp_path, "bert")
     pooled_as(tmp_path, said, *last)
     ours = load_pretrained(tmp_path)
     expected = torch.stack([pooling(theirs(ours.encode(t)[None])[0][0]) for t in TEXTS])
@@ -80,8 +80,8 @@ def test_vectors_are_pooled_as_the_files_say(tmp_path, said, pooling, last):
     assert_close(ours.embed(iter(TEXTS)), expected, atol=1e-4, rtol=0)
 
 
-def test_what_a_reader_refuses(tmp_path):
-    saved_reader(tmp_path, "bert")
+def test_what_an_encoder_refuses(tmp_path):
+    saved_encoder(tmp_path, "bert")
     pooled_as(tmp_path, {"pooling_mode": "mean"})
     (tmp_path / "sentence_bert_config.json").write_text('{"max_seq_length": 20}')
     for texts, words in ("One.", "list"), (["A", TEXT[:90]], "Text 2 .* takes 20"), ([1], "list"):
@@ -107,7 +107,7 @@ def test_what_a_reader_refuses(tmp_path):
     ],
 )
 def test_another_kind_of_head_is_refused(tmp_path, head, settings, words):
-    saved_reader(tmp_path, "bert", head, **settings)
+    saved_encoder(tmp_path, "bert", head, **settings)
     with pytest.raises(InputError, match=words):
         load_pretrained(tmp_path)
 
@@ -197,7 +197,7 @@ def test_a_setting_that_is_not_implemented_is_named(tmp_path, save, settings):
 @pytest.mark.parametrize(
     "save, file, settings",
     [
-        (saved_reader, "sentence_bert_config.json", {"max_seq_length": "long"}),
+        (saved_encoder, "sentence_bert_config.json", {"max_seq_length": "long"}),
         (saved_whisper, "preprocessor_config.json", {"sampling_rate": 8000}),
         (saved_vit, "preprocessor_config.json", {"do_center_crop": True}),
         (saved_vit, "preprocessor_config.json", {"image_mean": [0.5, 0.5]}),

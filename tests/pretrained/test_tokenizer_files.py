@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from relatives import saved_reader
+from relatives import saved_encoder
 from test_pretrained import saved
 
 from annotated_transformer import InputError, load_pretrained
@@ -18,7 +18,7 @@ def write_json(path, **settings):
 @pytest.fixture
 def bert(tmp_path):
     """A model whose tokenizer is only a list of tokens, as older BERTs have."""
-    saved_reader(tmp_path, "distilbert")
+    saved_encoder(tmp_path, "distilbert")
     (tmp_path / "tokenizer.json").unlink()
     (tmp_path / "vocab.txt").write_text("\n".join(WORDS), "utf-8")
     return tmp_path
