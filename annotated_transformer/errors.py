@@ -17,11 +17,11 @@ class InputError(ValueError):
 
 
 class RelayedError(InputError):
-    """Such a mistake, which the first process of a job met and passed on to this one."""
+    """An `InputError` that the job's first process raised and passed on to this one."""
 
 # %% ../nbs/appendix/errors.ipynb #f0fa7281
 class _Messages:
-    """Standard error, whose reader may have left.
+    """Standard error, made safe against a closed pipe.
 
     Ctrl-C under `train ... 2>&1 | tee log` ends `tee` too, just before the run has to say that it
     is saving. A message that nobody can read must not stop the work.
@@ -38,11 +38,11 @@ class _Messages:
             silence(sys.stderr)
 
     def flush(self) -> None:
-        """`write` has done it."""
+        """Do nothing, since `write` already flushes."""
 
 
 def silence(stream: Any) -> None:
-    """Send a broken stream nowhere. Python flushes it on exit, and would fail there again."""
+    """Discard a broken stream's output. Python flushes it on exit, and would fail there again."""
     with suppress(OSError, ValueError, AttributeError), open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
 

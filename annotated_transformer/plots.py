@@ -65,7 +65,7 @@ def heatmap(
     top: float = 1.0,
     **labels: str,
 ) -> Any:
-    """Draw a matrix, darker for larger values. Labels are plain text, whatever they spell."""
+    """Draw a matrix, darker for larger values. Labels are never parsed as math."""
     table = values.detach().float().cpu().numpy()
     image = ax.imshow(table, cmap="Blues", vmin=0, vmax=top)
     tilt: dict[str, Any] = {"rotation": 90} if any(len(str(c)) > 2 for c in columns) else {}

@@ -39,7 +39,7 @@ def on_a_terminal() -> bool:
 
 
 class ProgressBar(tqdm):  # type: ignore[type-arg]
-    """Shows loss, tokens a second and time left, on standard error or in the notebook.
+    """Shows loss, tokens per second and time left, on standard error or in the notebook.
 
     In a log, it becomes a line every half minute. A bar stays hidden while another is open, so a
     run shows just one. `TQDM_DISABLE=1` turns it off.
@@ -53,7 +53,7 @@ class ProgressBar(tqdm):  # type: ignore[type-arg]
         )
         # Not disable=False, which would override TQDM_DISABLE.
         quiet: dict[str, Any] = {} if speaks() and not self._is_nested() else {"disable": True}
-        self._said = time.monotonic()
+        self._last_line_at = time.monotonic()
         self._on_terminal = on_a_terminal() and not in_a_notebook()
         self._display_id: str | None = None  # names the notebook output that holds the bar
         super().__init__(
@@ -83,12 +83,12 @@ class ProgressBar(tqdm):  # type: ignore[type-arg]
             self._display_id = self._display_id or uuid.uuid4().hex
             text = str(self) if msg is None else msg
             show_in_notebook(text, display_id=self._display_id, update=is_shown)
-        elif msg is None and time.monotonic() - self._said >= _SECONDS_BETWEEN_LINES:
-            self._said = time.monotonic()
+        elif msg is None and time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_LINES:
+            self._last_line_at = time.monotonic()
             notify(re.sub(r"\|.*\|", ",", str(self)).strip())
 
     def show(self, done: float | None, loss: float, tokens_per_second: float) -> None:
-        """`done` is the finished share of the work, or None if that is unknown."""
+        """`done` is the finished fraction of the work, or None if that is unknown."""
         self.set_postfix_str(f"loss {loss:.3f}, {tokens_per_second:,.0f} tokens/s", refresh=False)
         self.update(min(done or 0.0, 1.0) - self.n)
 

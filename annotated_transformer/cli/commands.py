@@ -44,7 +44,7 @@ from ..progress import on_a_terminal
 
 # %% ../../nbs/appendix/cli/commands.ipynb #094d9db9
 app = typer.Typer(
-    help="Train, run and look into a Transformer.", add_completion=False, rich_markup_mode=None
+    help="Train, run and inspect a Transformer.", add_completion=False, rich_markup_mode=None
 )
 
 
@@ -72,8 +72,8 @@ app.command("export")(inference.export_command)
 def _compare(
     runs: Annotated[list[Path], Argument(help="The runs' folders.")],
     data: Annotated[str | None, Option(help="Also score BLEU and chrF on this corpus.")] = None,
-    split: Annotated[str | None, Option(help="Of --data. Default: valid, or all of it.")] = None,
-    out: Annotated[Path | None, Option(help="Draw the plot, as .png, .svg or .pdf.")] = None,
+    split: Annotated[str | None, Option(help="Default: valid, or all of one file.")] = None,
+    out: Annotated[Path | None, Option(help="Save the plot as .png, .svg or .pdf.")] = None,
     build: Annotated[list[str] | None, Option(help="FILE.py:NAME. May be repeated.")] = None,
     beam: Beam = None,
     device: Device = "auto",
@@ -82,7 +82,7 @@ def _compare(
     tgt: inference.ModelTgt = None,
     csv: Annotated[bool, Option("--csv", help="Print CSV, a row for each run.")] = False,
 ) -> None:
-    """Put runs in one table and one plot, with the mean and spread over seeds."""
+    """Compare runs in a table and a plot, with the mean and standard deviation over seeds."""
     if csv and as_json:
         raise InputError("Choose either --csv or --json.")
     builds, corpus = [function_named(where) for where in build or []], None
@@ -127,7 +127,7 @@ def _labs(
 
 # %% ../../nbs/appendix/cli/commands.ipynb #241cd719
 def _save_table(rows: list[Any], file: Path | None) -> None:
-    """Write a table that has more than its header. If that fails, the marks are shown instead."""
+    """Write a table that has more than its header. If that fails, the grades are printed instead."""
     try:
         if file and rows[1:]:
             write_atomically(file, as_csv(rows).encode("utf-8-sig"))  # the BOM is for Excel
@@ -141,9 +141,9 @@ def _grade(
     folder: Annotated[Path, Argument(help="The submitted notebooks, in a folder or a zip file.")],
     out: Annotated[Path | None, Option(help="A new CSV file. Default: standard output.")] = None,
     seconds: Annotated[float, Option(help="The time limit for each notebook.")] = 120,
-    steps: Annotated[list[Path] | None, Option(help="Your own lab's .py; repeatable.")] = None,
+    steps: Annotated[list[Path] | None, Option(help="Your lab's .py file; repeatable.")] = None,
     students: Annotated[Path | None, Option(help="A new CSV of each student's total.")] = None,
-    layout: Annotated[str, Option(help="For --students: a platform, or like */{student}.")] = "",
+    layout: Annotated[str, Option(help="A platform, or a pattern like */{student}.")] = "",
 ) -> None:
     """Grade lab notebooks into a CSV. It runs the students' code, so use a container."""
     from annotated_transformer.course.grading import Grade, Grades, grade_all
@@ -179,7 +179,7 @@ def _grade(
             if grades and not out:
                 print(as_csv([Grade._fields, *grades]), end="", flush=True)
     if any(None in row for row in totals):
-        raise InputError(f"Two notebooks claim one mark in {students}. Choose, or fix --layout.")
+        raise InputError(f"Two notebooks claim one grade in {students}. Keep one, or fix --layout.")
 
 # %% ../../nbs/appendix/cli/commands.ipynb #43e91ab1
 def _run(arguments: list[str]) -> tuple[int, str]:
@@ -187,7 +187,7 @@ def _run(arguments: list[str]) -> tuple[int, str]:
 
     A user's mistake becomes a message. Any other error is ours, and keeps its traceback.
     """
-    # What all processes of a job know goes once into each machine's log.
+    # A message that all processes share is printed only once on each machine.
     is_first = os.environ.get("LOCAL_RANK", "0") == "0"
     for argument in arguments:  # only a file's name need not be text
         if not is_text(argument) and not os.path.exists(argument.rpartition("=")[2]):

@@ -101,7 +101,7 @@ def _print_scored(
 
 
 def translate_command(
-    file: Annotated[Path | None, Argument(help="One text a line. Default: standard input.")] = None,
+    file: Annotated[Path | None, Argument(help="A text file. Default: standard input.")] = None,
     model: Model = None,
     beam: Beam = None,
     length_penalty: Penalty = None,
@@ -112,14 +112,14 @@ def translate_command(
     score: Annotated[Path | None, Option(help="Score this file's translations instead.")] = None,
     as_json: Json = False,
     length_margin: Margin = None,
-    check_input: Annotated[bool, Option(help="Refuse subtitles; copy the target language.")] = True,
+    check_input: Annotated[bool, Option(help="Detect subtitles and target-language text.")] = True,
 ) -> None:
-    """Write one line for each line read, or with --n-best its best translations."""
+    """Translate a file or standard input, and print one line for each input line."""
     if score and n_best:
         raise InputError("Choose either --score or --n-best.")
     translator = _load_model(model, build, device, "translate", length_margin=length_margin)
     options: dict[str, Any] = {"length_penalty": length_penalty, "split_sentences": split_sentences}
-    if score:  # read everything first, to be sure that the two files are in step
+    if score:  # read everything first, to be sure that the two files line up
         sources, targets = (list(chain(*_input_blocks(path))) for path in (file, score))
         longer = max(sources, targets, key=len)
         while len(sources) != len(targets) and not longer[-1].strip():
@@ -166,21 +166,21 @@ def _chat(answer: Callable[[list[dict[str, str]]], Iterable[str]], first: str) -
 
 def generate_command(
     model: Annotated[
-        str, Option(help="A language model's folder, or a pretrained one's hub name.")
+        str, Option(help="A language model's folder, or a model's name on the Hugging Face hub.")
     ],
     prompt: Annotated[str, Argument(help="The text to continue, or a chat's first message.")] = "",
-    max_tokens: Annotated[int | None, Option(help="The most tokens to generate.")] = None,
-    temperature: Annotated[float | None, Option(help="Lower varies less; 0 is greedy.")] = None,
-    top_k: Annotated[int | None, Option(help="Sample among this many likeliest tokens.")] = None,
-    top_p: Annotated[float | None, Option(help="Sample from this share of probability.")] = None,
-    stop: Annotated[list[str] | None, Option(help="End before this text. May be repeated.")] = None,
-    seed: Annotated[int | None, Option(help="For a repeatable text. Default: random.")] = None,
+    max_tokens: Annotated[int | None, Option(help="Generate at most this many tokens.")] = None,
+    temperature: Annotated[float | None, Option(help="Lower is less random; 0 is greedy.")] = None,
+    top_k: Annotated[int | None, Option(help="Sample from the K most likely tokens.")] = None,
+    top_p: Annotated[float | None, Option(help="Nucleus sampling's probability mass.")] = None,
+    stop: Annotated[list[str] | None, Option(help="Stop before this text; repeatable.")] = None,
+    seed: Annotated[int | None, Option(help="The sampling seed. Default: random.")] = None,
     device: Device = "auto",
     build: Build = None,
     adapter: Adapter = None,
     chat: Annotated[bool, Option("--chat", help="Answer each line of standard input.")] = False,
 ) -> None:
-    """Write the text that follows a prompt, as it is generated. BERT lists its guesses for each [MASK].
+    """Generate the text that follows a prompt. With BERT, list the predictions for each [MASK].
 
     An option that you leave out comes from the model's generation config. Without one, a language
     model samples 200 tokens at temperature 1, and T5 is greedy.
@@ -250,13 +250,13 @@ def attention_command(
     out: Annotated[Path, Option(help="A .png, .svg or .pdf picture, or an .html explorer.")],
     model: Annotated[str | None, Option(help="A folder or hub name. Default: bundled.")] = None,
     kind: Annotated[Kind | None, Option(help="Default: cross, or the model's only kind.")] = None,
-    layer: Annotated[int, Option(help="Counted from 0; -1 is the last.")] = -1,
-    head: Annotated[int | None, Option(help="Counted from 0. Default: all.")] = None,
+    layer: Annotated[int, Option(help="The layer, from 0; -1 is the last.")] = -1,
+    head: Annotated[int | None, Option(help="The head, from 0. Default: all.")] = None,
     beam: Beam = None,
     build: Build = None,
     adapter: Adapter = None,
 ) -> None:
-    """Print what a model makes of its input, and draw where it looked."""
+    """Print a model's output for one input, and plot its attention weights."""
     from annotated_transformer.translation.attention_maps import attention_maps
     from annotated_transformer.translation.explorer import Explorer
 
@@ -278,7 +278,7 @@ def export_command(
     average: Annotated[int | None, Option(min=1, help="Average the last N checkpoints.")] = None,
     build: Build = None,
 ) -> None:
-    """Write a model for use elsewhere, and print the path of its folder."""
+    """Export a model for use elsewhere, and print the path of its folder."""
     from annotated_transformer.runs.run import average_checkpoints
     from annotated_transformer.translation.export import export_ctranslate2
 
@@ -290,5 +290,5 @@ def export_command(
     elif isinstance(loaded, library.Translator):
         export_ctranslate2(loaded, out)
     else:
-        raise InputError("Only a translator goes to CTranslate2. Use --format float32.")
+        raise InputError("Only a translator can be exported to CTranslate2. Use --format float32.")
     print(out)

@@ -38,16 +38,16 @@ Tgt = Annotated[str, Option(help="The target's file suffix, or its column's name
 Split = Annotated[str | None, Option(help="Anything that --data takes, to use as this split.")]
 Language = Annotated[str | None, Option(help="That column's language. Default: its name.")]
 Model = Annotated[Path | None, Option(help="A model folder. Default: the bundled de-en model.")]
-Beam = Annotated[int | None, Option(min=1, max=1000, help=f"Beam width; 1 is greedy. {_AS_SAVED}")]
+Beam = Annotated[int | None, Option(min=1, max=1000, help=f"Beam size; 1 is greedy. {_AS_SAVED}")]
 Margin = Annotated[
-    int | None, Option(min=0, help=f"Stop so many tokens past the source's length. {_AS_SAVED}")
+    int | None, Option(min=0, help=f"Limit output to the source's length plus this. {_AS_SAVED}")
 ]
 Penalty = Annotated[float | None, Option(min=0, help=f"Higher favors longer output. {_AS_SAVED}")]
 Splitting = Annotated[bool | None, Option(help=f"Translate sentence by sentence. {_AS_SAVED}")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Adapter = Annotated[Path | None, Option(help="A pretrained model's LoRA adapter.")]
-Build = Annotated[str | None, Option(help="FILE.py:NAME, the function that makes your own model.")]
+Build = Annotated[str | None, Option(help="FILE.py:NAME, the function that builds your own model.")]
 
 # %% ../../nbs/appendix/cli/options.ipynb #07f953b2
 def function_named(where: str | None) -> Any:
@@ -81,19 +81,19 @@ _Task = Literal["translate", "lm"]
 def train_command(
     data: Annotated[list[str], _in(_COMMON, f"{_SOURCES} Repeat it to mix corpora.")],
     out: Annotated[Path, _in(_COMMON, "The folder for the model and its checkpoints.")],
-    task: Annotated[_Task | None, _in(_COMMON, "lm learns a text. Default: translate.")] = None,
+    task: Annotated[_Task | None, _in(_COMMON, "lm: language model. Default: translate.")] = None,
     src: Annotated[str | None, _in(_COMMON, "The source's suffix or column. Default: de.")] = None,
     tgt: Annotated[str | None, _in(_COMMON, "The target's suffix or column. Default: en.")] = None,
     resume: Annotated[bool, _in(_COMMON, "Continue the run in --out.", "--resume")] = False,
     overwrite: Annotated[bool, _in(_COMMON, "Rename --out to OUT.old-N.", "--overwrite")] = False,
     init_from: Annotated[Path | None, _in(_COMMON, "Fine-tune this model, or 'bundled'.")] = None,
     device: Annotated[str, _in(_COMMON, "auto, cpu, cuda, cuda:N or mps.")] = "auto",
-    valid: Annotated[str | None, _in(_DATA, "Validation data, in any form of --data.")] = None,
+    valid: Annotated[str | None, _in(_DATA, "Validation data, in any --data format.")] = None,
     test: Annotated[str | None, _in(_DATA, "Test data, to score the finished model on.")] = None,
-    weight: Annotated[list[float] | None, _in(_DATA, "Times an epoch shows each --data.")] = None,
+    weight: Annotated[list[float] | None, _in(_DATA, "Uses per epoch, for each --data.")] = None,
     src_lang: Annotated[str | None, _in(_DATA, "The source column's language.")] = None,
     tgt_lang: Annotated[str | None, _in(_DATA, "The target column's language.")] = None,
-    build: Annotated[str | None, _in("Model", "FILE.py:NAME, a function that makes it.")] = None,
+    build: Annotated[str | None, _in("Model", "FILE.py:NAME of your own build function.")] = None,
     timeout: Annotated[float, Option(help="Seconds that a process waits for another.")] = 120,
     **options: Any,
 ) -> None:

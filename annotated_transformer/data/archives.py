@@ -66,7 +66,7 @@ def unpacked(path: Path) -> Iterator[Path]:
             _extract(path, folder)
         except (*_UNREADABLE, EOFError, OSError) as error:
             reason = str(error).partition("\n")[0].rstrip(":")
-            raise InputError(f"Cannot unpack {path} ({reason}). Get it again.") from error
+            raise InputError(f"Cannot unpack {path} ({reason}). Get a new copy.") from error
         try:
             yield Path(folder)
         except InputError as error:  # name the archive, not a folder that is about to vanish

@@ -127,7 +127,7 @@ def _read_source(source: Source, columns: Pair, languages: Pair, needed: str) ->
 
 
 def _pick_split(splits: dict[str, Pairs], split: str) -> Pairs:
-    """What a source that was given as `valid` or `test` stands for: that split, or its only one."""
+    """From a source that was given as `valid` or `test`, take that split, or its only one."""
     filled = [name for name, pairs in splits.items() if pairs]
     if split not in filled and len(filled) > 1:
         raise InputError(f"The {split} data has {' and '.join(filled)}, but no {split} split.")
@@ -190,7 +190,7 @@ def pairs_to_score(corpus: Corpus, split: str | None, usual: str) -> Sequence[Pa
     if dropped := corpus.dropped.get("train" if whole else split or usual):
         notify(f"Dropped {dropped:,} pairs with an empty side.")
     if corpus.synthetic:
-        notify("This corpus is synthetic: the score is no measure of translation quality.")
+        notify("This corpus is synthetic: the score is not a measure of translation quality.")
     return pairs
 
 # %% ../../nbs/appendix/data/corpus.ipynb #report-bd083496
@@ -201,7 +201,7 @@ def _quantiles(lengths: Iterable[int]) -> dict[str, int]:
 
 
 def inspect_corpus(corpus: Corpus) -> dict[str, Any]:
-    """Counts, lengths and duplicates for each split, and what each two splits share.
+    """Counts, lengths and duplicates for each split, and the overlap between splits.
 
     Duplicates waste time, and overlap between training and test inflates a score.
     """

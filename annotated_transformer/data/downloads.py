@@ -57,7 +57,7 @@ _PAUSES = (0, 1, 3)  # seconds before each try
 
 
 def _fetch(mirrors: dict[str, str], folder: Path) -> Path:
-    """One file, from the cache or the first mirror that has it. No other data ever stands in."""
+    """One file, from the cache or the first mirror that has it. Other data is never substituted."""
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
@@ -73,12 +73,12 @@ def _fetch(mirrors: dict[str, str], folder: Path) -> Path:
                 if mirrors[url] or zipfile.is_zipfile(path):
                     return path
                 path.unlink()
-                reason = "what arrived is not a zip file, and may be a login or error page"
+                reason = "the download is not a zip file, and may be a login or error page"
             except OSError as error:
                 status = getattr(getattr(error, "response", None), "status_code", None)
                 reason = f"the transfer failed with {status or type(error).__name__}"
             except ValueError:
-                reason = "what arrived has the wrong checksum, as a login or error page would"
+                reason = "the download has the wrong checksum, and may be a login or error page"
     if any(map(Path.exists, paths.values())):
         reason += ", and the copy in the cache has the wrong checksum"
     url, path = next(iter(paths.items()))

@@ -76,10 +76,10 @@ def _checked_weights(corpora: Sequence[Corpus], weights: Any) -> list[float]:
 
 
 def mix(corpora: Sequence[Corpus], weights: Sequence[float] | None = None) -> Corpus:
-    """One corpus from several, without the training pairs that any of them tests or validates on.
+    """Mix several corpora into one, leaving out training pairs that occur in any held-out set.
 
-    A corpus's weight is how often an epoch shows each of its pairs: 2 is twice, and 0.5 is a new
-    random half in each epoch. So equal weights give a large corpus more say than a small one.
+    A corpus's weight is how often each pair is used per epoch: 2 is twice, and 0.5 is a new
+    random half in each epoch. So equal weights give a large corpus more influence than a small one.
     """
     weights = _checked_weights(corpora, weights)
     masks, pair_weights = _keep_masks(corpora), list[float]()

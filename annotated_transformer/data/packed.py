@@ -68,7 +68,7 @@ def collect(pairs: Iterable[Pair]) -> Pairs:
 def drain(pairs: Pairs) -> Iterator[Pair]:
     """Yield each pair and free it, so that a changed copy needs no more memory.
 
-    Afterward `pairs` still has its length, and is of no other use.
+    Afterward `pairs` still has its length, but its items are gone.
     """
     storage: Any = pairs._rows if isinstance(pairs, PackedPairs) else pairs
     for index, pair in enumerate(pairs):

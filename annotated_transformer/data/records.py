@@ -69,7 +69,7 @@ def read_objects(source: Any, src: str, tgt: str) -> Iterator[Pair]:
     """The pairs of a pandas DataFrame, or of an iterable of tuples, named tuples or mappings."""
     if hasattr(source, "itertuples"):  # iterating over a DataFrame would give its column names
         if column_indices(src, tgt):  # pandas counts from 0, and our flags count from 1
-            raise InputError("The columns of a DataFrame go by name, not by number. Name them.")
+            raise InputError("Choose the columns of a DataFrame by name, not by number.")
         columns, rows = source.columns, source.astype(object).where(source.notna(), None).values
         source = (_as_record(zip(columns, row, strict=True)) for row in rows)
     if not isinstance(source, Iterable) and not hasattr(source, "__getitem__"):
@@ -159,7 +159,7 @@ def xml_elements(path: Path, tag: str) -> Iterator[Any]:
 
 
 def _segment_text(element: Any) -> str:
-    """The text of a TMX segment without formatting codes. A line break still parts two words."""
+    """The text of a TMX segment without formatting codes. A line break still separates two words."""
     text = element.text or ""
     for child in element:
         tail = child.tail or ""

@@ -91,7 +91,7 @@ def _read_iwslt_tags(src_path: Path, tgt_path: Path, with_titles: bool) -> Itera
     for number, (source, target) in enumerate(zip_longest(*talks, fillvalue=list[str]())):
         if any(source[len(target) :] + target[len(source) :]):
             counts = f"talk {number} has {len(source)} and {len(target)} lines"
-            raise InputError(f"{src_path} and {tgt_path}: {counts}. Get them again.")
+            raise InputError(f"{src_path} and {tgt_path}: {counts}. Get new copies.")
         yield from zip(source, target, strict=False)
 
 # %% ../../nbs/appendix/data/sources.ipynb #790e0579
@@ -300,7 +300,7 @@ def _read_folder(folder: Path, src: str, tgt: str, needed: str, shown_as: Path) 
         splits = {"train": _read_pairs(next(filter(None, chain(*used))), src, tgt)}
     unused = set(chain(*map(_entries, levels))).difference(levels, *used)
     if left_out := ", ".join(sorted(str(path.relative_to(folder)) for path in unused)):
-        notify(f"Left out of {shown_as}: {left_out}. To use one, pass it, with both its sides.")
+        notify(f"Left out of {shown_as}: {left_out}. To use one, pass it with both sides.")
     return splits
 
 # %% ../../nbs/appendix/data/sources.ipynb #510d24ee

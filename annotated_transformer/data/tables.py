@@ -84,8 +84,8 @@ def _checked_rows(rows: Iterable[Row], needed: int, columns: int, where: object)
     if len(first_lines) > 1:
         counts = ", ".join(f"line {line} has {count}" for count, line in first_lines.items())
         if max(first_lines) > columns:
-            raise InputError(f"{where}: the rows differ in their cells ({counts}). {advice}")
-        notify(f"{where}: the rows differ in their cells ({counts}). Is a text split in two?")
+            raise InputError(f"{where}: the rows have unequal cell counts ({counts}). {advice}")
+        notify(f"{where}: the rows have unequal cell counts ({counts}). Is a text split in two?")
 
 # %% ../../nbs/appendix/data/tables.ipynb #columns-56cf0d46
 def named_pairs(
@@ -315,7 +315,7 @@ def _visible_sheets(path: Path) -> dict[str, list[Row]]:
                 grid = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
                 sheets[sheet.name] = list(_sheet_rows(grid))
             else:
-                notify(f"{path}: left out the hidden sheet {sheet.name!r}. To read it, show it.")
+                notify(f"{path}: left out the hidden sheet {sheet.name!r}. To read it, unhide it.")
     except (zipfile.BadZipFile, CalamineError) as error:
         raise InputError(f"{path} is damaged or is not an Excel workbook ({error}).") from error
     return {name: rows for name, rows in sheets.items() if rows}

@@ -57,13 +57,13 @@ def clean_pairs(pairs: Iterable[Pair]) -> Iterator[Pair]:
 def check_size(size: int, name: object) -> None:
     """Refuse a file or archive that unpacks to `size` bytes, if that is over the limit."""
     if size > MAX_UNPACKED_BYTES:
-        raise InputError(f"{name} is over the limit of 2 GiB unpacked. Use a part of it.")
+        raise InputError(f"{name} is over the limit of 2 GiB unpacked. Use a smaller part of it.")
 
 
 def check_length(text: str, where: object) -> None:
     """Refuse a line or a cell that is over the limit."""
     if len(text) > MAX_LINE_CHARACTERS:
-        raise InputError(f"{where}: over the limit of {MAX_LINE_CHARACTERS:,} characters a line.")
+        raise InputError(f"{where}: over the limit of {MAX_LINE_CHARACTERS:,} characters per line.")
 
 # %% ../../nbs/appendix/data/text.ipynb #02763010
 @contextmanager

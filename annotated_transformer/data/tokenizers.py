@@ -43,7 +43,7 @@ class Tokenizer(ABC):
     @classmethod
     @abstractmethod
     def learn(cls, texts: Mapping[str, Sequence[str]], size: int) -> Self:
-        """Learn about `size` tokens, or fewer if the texts (by language) do not have so many."""
+        """Learn a vocabulary of about `size` tokens from `texts`, a list for each language."""
 
     @abstractmethod
     def encode(self, texts: Sequence[str], language: str = "") -> list[list[int]]:
@@ -54,7 +54,7 @@ class Tokenizer(ABC):
         """The text of `ids`, leaving out padding, BOS and EOS."""
 
     def spell(self, token: int) -> bytes:
-        """One token's share of a text in UTF-8, which may be only part of a character."""
+        """The UTF-8 bytes of one token, which may be only part of a character."""
         return self.pieces[token].encode()
 
 

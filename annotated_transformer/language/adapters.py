@@ -57,7 +57,7 @@ def pair_batches(pairs: Iterable[Any], tokenizer: Any, context: int, seed: int) 
     """Eight (prompt, answer) pairs a batch, shuffled every epoch. All are checked beforehand."""
     examples = [tokenizer.example(pair, context, f"Pair {n}") for n, pair in enumerate(pairs, 1)]
     if not examples:
-        raise InputError("There is no pair to learn from. Pass a list of (prompt, answer).")
+        raise InputError("There is no pair to train on. Pass a list of (prompt, answer).")
     rng = random.Random(seed)
     epochs = (rng.sample(examples, len(examples)) for _ in count())
     return (epoch[i : i + 8] for epoch in epochs for i in range(0, len(epoch), 8))

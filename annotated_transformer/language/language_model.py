@@ -48,7 +48,7 @@ def language_loss(model: nn.Module, batch: Any, smoothing: float) -> Tensor:
     """
     hidden = model(batch.trg)
     size, pad = vocabulary_size(model, hidden), getattr(batch, "pad", PAD)
-    if pad == PAD:  # `Batch`'s default, which the model may know better
+    if pad == PAD:  # `Batch`'s default, which the model's own id overrides
         pad = getattr(model, "padding_idx", PAD)
     is_token = pad is not None and 0 <= pad < size
     criterion = LabelSmoothing(size, pad if is_token else None, smoothing)
@@ -83,7 +83,7 @@ _ABILITIES = {
 
 
 class _MissingAbility(InputError, AttributeError):
-    """Also an AttributeError, so that `hasattr` tells the truth."""
+    """Also an AttributeError, so that `hasattr` returns False."""
 
 
 class ModelWrapper:
@@ -115,7 +115,7 @@ class Perplexity(NamedTuple):
     tokens: int
 
     def __str__(self) -> str:
-        bits = f"{self.bits_per_character:.3f} bits a character"
+        bits = f"{self.bits_per_character:.3f} bits per character"
         return f"perplexity {self.perplexity:.2f} over {self.tokens:,} tokens, {bits}"
 
 # %% ../../nbs/appendix/language/language_model.ipynb #83cf9f7f
@@ -253,7 +253,7 @@ class LanguageModel(Saveable, ModelWrapper):
         return Sampler(**{k: v for k, v in self._defaults.items() if k in options} | given)
 
     def _limit(self, max_tokens: int | None, prompt_length: int) -> int:
-        """The most tokens to generate. A config's `max_length` counts the prompt too."""
+        """How many tokens may be generated. A config's `max_length` counts the prompt too."""
         left = max(0, self._defaults.get("max_length", 0) - max(1, prompt_length))
         default = self._defaults.get("max_new_tokens") or left or 200
         return default if max_tokens is None else max_tokens
@@ -315,7 +315,7 @@ class LanguageModel(Saveable, ModelWrapper):
         `half` stores 16-bit weights. A model that you changed needs its `build`.
         """
         if not self._is_ours:
-            raise InputError("A pretrained model has no model folder of ours. Use save_adapter.")
+            raise InputError("save does not take a pretrained model. Use save_adapter.")
         super().save(folder, half=half, build=build)
 
     def _replay(self, text: str, beam: int | None) -> Replay:

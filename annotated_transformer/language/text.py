@@ -40,7 +40,7 @@ from ..training.batch import Batch
 def clean(text: str, *, lowercase: bool = False) -> str:
     """Normalize to NFC, with line feeds for line ends and no byte-order marks.
 
-    A translator collapses white space. A language model should learn line breaks and indentation
+    A translator collapses whitespace. A language model should learn line breaks and indentation
     too, so they are kept.
     """
     if not isinstance(text, str):
@@ -106,8 +106,8 @@ def mention_json(text: str) -> None:
     """Warn if the text looks like records, which the user probably meant as prompts and answers."""
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         notify(
-            "The text looks like JSON records, and is learned as it stands, braces and all. To "
-            "teach a model to answer, use load_pretrained(name).adapt([(prompt, answer), ...])."
+            "The text looks like JSON records, and is learned as it is, braces included. For "
+            "instruction tuning, use load_pretrained(name).adapt([(prompt, answer), ...])."
         )
 
 # %% ../../nbs/appendix/language/text.ipynb #51d38f8f
@@ -127,7 +127,7 @@ def _lines(text: str) -> list[str]:
 
 
 def learn_tokenizer(kind: str, text: str, size: int) -> Tokenizer:
-    """Learn a "bpe" or "char" tokenizer of about `size` tokens, which keeps all white space."""
+    """Learn a "bpe" or "char" tokenizer of about `size` tokens, which keeps all whitespace."""
     if kind not in ("bpe", "char"):
         raise InputError(f"A language model takes the tokenizer bpe or char, not {kind!r}.")
     return (_VerbatimBpe if kind == "bpe" else CharTokenizer).learn({"": _lines(text)}, size)

@@ -30,7 +30,7 @@ from annotated_transformer.pretrained.text import (
 )
 from .tokenizer import HubTokenizer
 from .weights import assign_weights, read_weights, use_all_cores
-from ..storage.architecture import MAX_PARAMETERS, NoDrawing
+from ..storage.architecture import MAX_PARAMETERS, SkipInit
 from ..storage.saving import check_finite
 from ..training.devices import pick_device
 
@@ -128,7 +128,7 @@ def load_pretrained(
     if adapter is not None and wrap is not _language_model:
         raise InputError("Adapters are for GPT-2 and Llama models. Leave the adapter out.")
     try:
-        with torch.device("meta"), NoDrawing():  # only shapes, so no time goes into random weights
+        with torch.device("meta"), SkipInit():  # only shapes, so no time goes into random weights
             model = make(config)
     except (ArithmeticError, RuntimeError, TypeError) as error:
         raise InputError(

@@ -39,9 +39,9 @@ if TYPE_CHECKING:
 # %% ../../nbs/appendix/runs/comparison.ipynb #e5fc86b5
 Row = dict[str, Any]  # what is known of a run, or of a group of runs
 
-# The table's columns, each with its number format. The measures also get a mean and a spread.
+# The table's columns, each with its number format. The metrics also get a mean and a deviation.
 _FACTS = {"seed": "", "parameters": ",", "steps": ",", "minutes": ".1f"}
-_MEASURES = {"valid_loss": ".3f", "bleu": ".1f", "chrf": ".1f"}
+_METRICS = {"valid_loss": ".3f", "bleu": ".1f", "chrf": ".1f"}
 _TITLES = {"valid_loss": "validation loss", "bleu": "BLEU", "chrf": "chrF"}
 
 
@@ -51,18 +51,18 @@ def _values(runs: list[Row], key: str) -> list[Any]:
 
 def _cell(row: Row, key: str) -> str:
     numbers = [row.get(key), row.get(f"{key}_spread")]
-    return " ± ".join(format(n, (_FACTS | _MEASURES)[key]) for n in numbers if n is not None)
+    return " ± ".join(format(n, (_FACTS | _METRICS)[key]) for n in numbers if n is not None)
 
 
 def _gap(group: Row, first: Row, key: str) -> str:
-    """A line on how far a group's mean is from the first group's, and what that is worth."""
+    """A line on how far a group's mean is from the first group's, and whether that is significant."""
     if key == "valid_loss" and (group["looks_ahead"] or first["looks_ahead"]):
         verdict = "meaningless, since a decoder looks ahead"
     elif (p := group[f"{key}_chance"]) is None:
         verdict = "too few seeds to tell from chance"
     else:
         verdict = f"{'more than' if is_real(p) else 'may be'} chance (p = {p:.3f})"
-    return f"  {_TITLES[key]} {group[key] - first[key]:+{_MEASURES[key]}}: {verdict}"
+    return f"  {_TITLES[key]} {group[key] - first[key]:+{_METRICS[key]}}: {verdict}"
 
 # %% ../../nbs/appendix/runs/comparison.ipynb #7ef287b7
 @dataclass(frozen=True, repr=False)
@@ -77,14 +77,14 @@ class Comparison:
 
     @property
     def groups(self) -> dict[str, Row]:
-        """Each group's runs, and each measure's mean, standard deviation and chance against the first."""
+        """Each group's runs, and each metric's mean, standard deviation and p-value against the first."""
         groups: dict[str, Row] = {}
         for run in self.runs:
             groups.setdefault(run["group"], {"runs": []})["runs"].append(run)
         baseline = groups[self.runs[0]["group"]]["runs"]
         for place, group in enumerate(groups.values()):
             group["looks_ahead"] = any(_values(group["runs"], "looks_ahead"))
-            for key in _MEASURES:
+            for key in _METRICS:
                 values = _values(group["runs"], key)
                 group[f"{key}_chance"] = chance(values, _values(baseline, key)) if place else None
                 group[key] = statistics.mean(values) if values else None
@@ -92,7 +92,7 @@ class Comparison:
         return groups
 
     def __repr__(self) -> str:
-        keys, groups = [*_FACTS, *(k for k in _MEASURES if _values(self.runs, k))], self.groups
+        keys, groups = [*_FACTS, *(k for k in _METRICS if _values(self.runs, k))], self.groups
         table = [["run", *(_TITLES.get(key, key) for key in keys)]]
         for name, group in groups.items():
             mean = group | {"name": f"{name}, mean of {len(group['runs'])}"}
@@ -104,18 +104,18 @@ class Comparison:
         (first_name, first), *others = groups.items()
         for name, group in others:
             lines.append(f"{name} against {first_name}:")
-            lines += [_gap(group, first, k) for k in _MEASURES if None not in (group[k], first[k])]
+            lines += [_gap(group, first, k) for k in _METRICS if None not in (group[k], first[k])]
         signatures = sorted(set(_values(self.runs, "signature")))
         return "\n".join(lines + [f"sacreBLEU signature: {text}" for text in signatures])
 
     def csv(self) -> str:
         """A row for each run, for a spreadsheet."""
-        keys = ["name", "group", *_FACTS, *_MEASURES, "looks_ahead", "signature", "folder"]
+        keys = ["name", "group", *_FACTS, *_METRICS, "looks_ahead", "signature", "folder"]
         return as_csv([keys, *([run.get(key) for key in keys] for run in self.runs)])
 
     def plot(self) -> "Figure":
         """Each run's validation curve, and its results as dots beside its group's mean and spread."""
-        keys, groups = [key for key in _MEASURES if _values(self.runs, key)], self.groups
+        keys, groups = [key for key in _METRICS if _values(self.runs, key)], self.groups
         ratios = [1.6] + [1] * len(keys)
         fig, (curves, *panels) = figure(2.2 * sum(ratios), 3.2, 1, len(ratios), width_ratios=ratios)
         handles = []
@@ -183,7 +183,7 @@ def _name_groups(runs: list[Row], configs: list[Row]) -> None:
 
 # %% ../../nbs/appendix/runs/comparison.ipynb #fe83a5c1
 def _read_run(path: Path, name: str) -> Row:
-    """What a folder's configuration and log say of its run."""
+    """Summarize a run from its folder's configuration and log."""
     folder = ModelFolder(path)
     log, record = folder.metrics(), folder.config().get("training", {})
     options, parameters = record.get("options", {}), record.get("parameters")
@@ -253,7 +253,7 @@ def compare(
     build: Build | Iterable[Build] | None = None,  # for the folders that need one
     device: str | torch.device = "cpu",
 ) -> Comparison:
-    """Put runs side by side: the kept model's loss, BLEU and chrF if there is `data`, and whether a gap is more than chance."""
+    """Compare runs by validation loss, and by BLEU and chrF if there is `data`, with significance tests."""
     given = [runs] if isinstance(runs, str | os.PathLike) else runs
     paths = list(dict.fromkeys(Path(os.path.abspath(ModelFolder(run).path)) for run in given))
     if not paths:
@@ -267,7 +267,7 @@ def compare(
     files = [tokenizer_class(config["tokenizer"]).file_name for config in configs]
     tokenizers = {ModelFolder(path)._bytes(file) for path, file in zip(paths, files, strict=True)}
     if len(tokenizers) > 1 or len(trained_on) > 1:
-        notify("These runs differ in data or tokens, so their losses do not compare. Go by BLEU.")
+        notify("These runs differ in data or tokens, so their losses do not compare. Use BLEU.")
     if data is not None:
         builds = list(build) if isinstance(build, Iterable) else [build] if build else []
         text = ModelFolder(paths[0]).description(*Translator._kind).text
@@ -281,6 +281,6 @@ def compare(
                 scores = _kept_score(path, pairs, beam, error)
             row["bleu"], row["chrf"], row["signature"], _ = scores
     if names := ", ".join(row["name"] for row in rows if row["looks_ahead"]):
-        notify(f"The decoder of {names} looks ahead, so its loss is too good. Go by BLEU.")
+        notify(f"The decoder of {names} looks ahead, so its loss is too good. Use BLEU.")
     _name_groups(rows, configs)
     return Comparison(rows)

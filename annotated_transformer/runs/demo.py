@@ -48,6 +48,6 @@ def demo(out: Path | None = None, steps: int = 800, *, device: str = "auto") -> 
     _show(translator, _TOY_SENTENCES)
     save_figure(attention_maps(translator, _TOY_SENTENCES[-1]).plot(), out / "attention.png")
     print(f"\nThe model is in {out}, and a picture of its attention in {out / 'attention.png'}.")
-    print("\nThe bundled model reads real German:")
+    print("\nThe bundled model translates real German:")
     _show(Translator.load(), _REAL_SENTENCES)
     print(_NEXT)

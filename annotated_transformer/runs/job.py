@@ -95,7 +95,7 @@ def check_architecture(kind: type[Architecture], options: Options, longest: int)
 
 
 def seeded_model(description: Description, seed: int, build: Build | None) -> Any:
-    """Make the untrained model. A user's is tried at once, so that a mistake costs no run."""
+    """Make the untrained model. A user's model is tested at once, to find mistakes before training."""
     torch.manual_seed(seed)
     model = new_model(description.architecture, build)
     if build is None:
@@ -106,16 +106,16 @@ def seeded_model(description: Description, seed: int, build: Build | None) -> An
         raise InputError(f"A translator needs {methods}. Add them.")
     scores = fixed_output(model)
     if scores.size(-1) != description.architecture.vocab:
-        raise InputError(f"The generator scores {scores.size(-1):,} tokens, not `vocab`.")
+        raise InputError(f"The output layer scores {scores.size(-1):,} tokens, not `vocab`.")
     if scores.min() >= 0 and torch.allclose(scores.sum(dim=-1), torch.tensor(1.0), atol=1e-3):
-        raise InputError("The generator gives probabilities, not their logs. Use log_softmax.")
+        raise InputError("The output layer gives probabilities, not their logs. Use log_softmax.")
     return model
 
 # %% ../../nbs/appendix/runs/job.ipynb #752d0cd3
 def as_texts(source: Any, weights: Sequence[float] | None) -> Texts:
     """Read whatever `train` was given for a language model."""
     if weights is not None:
-        raise InputError("A language model learns its files as one text. Leave the weights out.")
+        raise InputError("A language model trains on its files as one text. Leave the weights out.")
     if isinstance(source, Texts):
         texts = Texts(*map(clean, source))
     elif isinstance(source, DataFiles):

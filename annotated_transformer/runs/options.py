@@ -42,69 +42,73 @@ class Options(Validated):
     so changing the warm-up does not change it. Its default is the peak of the paper's equation 3.
     """
 
-    preset: Literal["cpu", "tiny", "paper", "long"] = _common("cpu", "Fills in the other options.")
-    minutes: float | None = _common(None, "Budget in minutes; 10 if there is no other.", gt=0)
-    steps: int | None = _common(None, "Budget in updates.", gt=0)
-    epochs: int | None = _common(None, "Budget in passes over the data.", gt=0)
-    seed: int = _common(0, "For weights, data order and dropout.", ge=0)
+    preset: Literal["cpu", "tiny", "paper", "long"] = _common("cpu", "Defaults for other options.")
+    minutes: float | None = _common(None, "Minutes to train; 10 if no budget is given.", gt=0)
+    steps: int | None = _common(None, "How many optimizer steps to train for.", gt=0)
+    epochs: int | None = _common(None, "How many passes over the data to train for.", gt=0)
+    seed: int = _common(0, "The random seed for weights, data order and dropout.", ge=0)
 
     tokenizer: str = _data("bpe", "bpe (subwords), spacy (words), char, or a sentencepiece file.")
-    vocab_size: int = _data(37_000, "Tokens to learn; a small corpus gives fewer.", gt=0, le=10**9)
-    lowercase: bool = _data(False, "Read lowercase only; on for a corpus without capitals.")
-    batch_tokens: int = _data(2500, "Padded tokens in a batch, on either side.", gt=0)
-    accumulate: int = _data(1, "Batches in an update, for each process.", gt=0)
-    context: int = _data(256, "Tokens in a language model's window.", gt=0)
+    vocab_size: int = _data(37_000, "Vocabulary size; less for a small corpus.", gt=0, le=10**9)
+    lowercase: bool = _data(False, "Lowercase all text; on if the corpus has no capitals.")
+    batch_tokens: int = _data(2500, "The batch size in tokens per side, padding included.", gt=0)
+    accumulate: int = _data(1, "Gradient accumulation: batches per step and process.", gt=0)
+    context: int = _data(256, "A language model's context length, in tokens.", gt=0)
     max_source_length: int = _data(128, "Drop training pairs with more source tokens.", gt=0)
     max_target_length: int = _data(128, "Drop training pairs with more target tokens.", gt=0)
-    max_pairs: int | None = _data(None, "Train on a seeded sample of this many pairs.", gt=0)
-    short_batches: int = _data(0, "Extra batches of short pairs to start with.", ge=0)
-    swap: float = _data(0.0, "Share of pairs whose names and numbers are replaced.", ge=0, le=1)
-    hurry: float = _data(0.0, "Share of sources that lose their capitals.", ge=0, le=1)
+    max_pairs: int | None = _data(None, "Train on a random sample of this many pairs.", gt=0)
+    short_batches: int = _data(0, "Start with up to this many extra batches of short pairs.", ge=0)
+    swap: float = _data(0.0, "Fraction of pairs whose names and numbers are replaced.", ge=0, le=1)
+    hurry: float = _data(0.0, "Fraction of sources that are lowercased.", ge=0, le=1)
 
     layers: int = _model(6, "Layers in each stack.", gt=0)
-    decoder_layers: int = _model(6, "Layers in the decoder, if not --layers.", gt=0)
+    decoder_layers: int = _model(6, "Layers in the decoder, if different from --layers.", gt=0)
     d_model: int = _model(512, "The width of the model.", gt=0)
     d_ff: int = _model(2048, "The width inside the feed-forward networks.", gt=0)
     heads: int = _model(8, "Attention heads; must divide --d-model.", gt=0)
-    dropout: float = _model(0.1, "On embeddings and sublayer outputs.", ge=0, lt=1)
-    inner_dropout: float = _model(0.0, "On attention weights and inside feed-forward.", ge=0, lt=1)
+    dropout: float = _model(0.1, "Dropout on embeddings and sublayer outputs.", ge=0, lt=1)
+    inner_dropout: float = _model(0.0, "Dropout inside attention and feed-forward.", ge=0, lt=1)
     norm_first: bool = _model(False, "Whether LayerNorm comes before each sublayer.")
     tie_embeddings: bool = _model(True, "One matrix for the embeddings and the output layer.")
 
-    optimizer: Literal["adam", "muon"] = _optimizer("adam", "For the layers' matrices.")
+    optimizer: Literal["adam", "muon"] = _optimizer("adam", "For the layers' weight matrices.")
     lr: float = _optimizer((512 * 4000) ** -0.5, "The peak learning rate.", gt=0)
-    warmup: int = _optimizer(4000, "Steps until the peak learning rate.", ge=0)
-    schedule: Literal["noam", "linear", "cosine"] = _optimizer("noam", "The decay after the peak.")
+    warmup: int = _optimizer(4000, "Warm-up steps until the peak learning rate.", ge=0)
+    schedule: Literal["noam", "linear", "cosine"] = _optimizer("noam", "Learning rate schedule.")
     weight_decay: float = _optimizer(0.0, "AdamW's decoupled weight decay, on matrices.", ge=0)
     smoothing: float = _optimizer(0.1, "Label smoothing.", ge=0, lt=1)
-    clip: float = _optimizer(0.0, "The largest gradient norm; 0 for no clipping.", ge=0)
-    scored_tokens: int = _optimizer(0, "Sample so many tokens for the softmax; 0 for all.", ge=0)
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = _optimizer("fp32", "auto: bf16 if fast.")
+    clip: float = _optimizer(0.0, "Clip the gradient's norm to this; 0 for no clipping.", ge=0)
+    scored_tokens: int = _optimizer(0, "Tokens in the sampled softmax; 0 uses all.", ge=0)
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = _optimizer(
+        "fp32", "auto picks bf16 where it is fast."
+    )
 
-    validate_every: int | None = _saving(None, "In steps; else 5 × (1 + patience) times.", gt=0)
-    patience: int | None = _saving(None, "Stop after so many validations with no new best.", gt=0)
+    validate_every: int | None = _saving(
+        None, "Steps between validations; if unset, there are 5 × (1 + patience).", gt=0
+    )
+    patience: int | None = _saving(None, "Stop after this many validations with no gain.", gt=0)
     save_every: int = _saving(1000, "Steps between checkpoints.", gt=0)
     save_minutes: float = _saving(2.0, "Minutes between checkpoints.", gt=0)
-    keep_checkpoints: int = _saving(2, "Latest ones kept beside the best.", gt=0)
-    average: int = _saving(1, "End with the mean of this many latest checkpoints.", gt=0)
+    keep_checkpoints: int = _saving(2, "Recent checkpoints to keep, besides the best.", gt=0)
+    average: int = _saving(1, "Average this many final checkpoints into the saved model.", gt=0)
     tensorboard: bool = _saving(False, "Also log to TensorBoard.")
 
-    beam: int = _text(5, "The default width of beam search.", ge=1, le=1000)
-    length_penalty: float = _text(1.0, "The default for beam search.", ge=0, le=50)
-    length_margin: int | None = _text(None, "Stop so many tokens past the source's length.", ge=0)
+    beam: int = _text(5, "The default beam size.", ge=1, le=1000)
+    length_penalty: float = _text(1.0, "The default length penalty.", ge=0, le=50)
+    length_margin: int | None = _text(None, "Limit output to the source's length plus this.", ge=0)
     plain_typography: bool = _text(False, "Drop invisible characters, and straighten quotes.")
     split_sentences: bool = _text(False, "Translate a line's sentences one by one.")
-    protect: bool = _text(False, "Copy what is not words unchanged, and check the numbers.")
+    protect: bool = _text(False, "Copy addresses, markup and emoji unchanged, and check numbers.")
 
-    attention: Literal["exact", "dilated", "lsh"] = _long("exact", "The encoder's, or an LM's.")
-    positions: Literal["sinusoidal", "rotary", "axial"] = _long("sinusoidal", "Their encoding.")
-    hashes: int = _long(4, "LSH's rounds; chooses lsh.", ge=1, le=32)
-    bucket_size: int = _long(64, "LSH's positions in a chunk; chooses lsh.", ge=2, le=4096)
-    segment: int = _long(128, "The shortest segment; chooses dilated.", ge=2, le=4096)
-    dilations: int = _long(5, "Patterns, dilated by 1, 4, 16, ...; chooses dilated.", ge=1, le=10)
+    attention: Literal["exact", "dilated", "lsh"] = _long("exact", "In the encoder or the LM.")
+    positions: Literal["sinusoidal", "rotary", "axial"] = _long("sinusoidal", "Position encoding.")
+    hashes: int = _long(4, "Rounds of hashing; implies --attention lsh.", ge=1, le=32)
+    bucket_size: int = _long(64, "Positions per chunk; implies --attention lsh.", ge=2, le=4096)
+    segment: int = _long(128, "The shortest segment; implies --attention dilated.", ge=2, le=4096)
+    dilations: int = _long(5, "Number of dilations (1, 4, 16, ...); implies dilated.", ge=1, le=10)
     reversible: bool = _long(False, "Recompute the layers' inputs instead of storing them.")
     share_layers: bool = _long(False, "One set of weights for all layers of a stack.")
-    ff_chunk: int | None = _long(None, "Run feed-forward on so many positions at a time.", gt=0)
+    ff_chunk: int | None = _long(None, "Run feed-forward on this many positions at a time.", gt=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,7 +119,7 @@ class Options(Validated):
             object.__setattr__(self, "minutes", 10.0)
 
     def rate(self, step: int, done: float) -> float:
-        """The learning rate of a step, counted from 1, with the share `done` of the budget used."""
+        """The learning rate of a step, counted from 1, with a fraction `done` of the budget used."""
         # Imported here, since `train --help` reads this module and must not wait for torch.
         from annotated_transformer.training.noam import linear_rate, noam_rate
 
@@ -163,8 +167,8 @@ def resumed_options(saved: Mapping[str, Any], given: Mapping[str, Any]) -> Optio
         before = saved.get(name)
         # The Noam learning rate depends on the step alone, so such a run can be made longer.
         longer = name in BUDGETS and saved["schedule"] == "noam" and before and value > before
-        if name == "batch_tokens" and value < before:  # the remedy for a lack of memory
-            notify("The batches are cut anew, so this epoch may repeat or miss some examples.")
+        if name == "batch_tokens" and value < before:  # the fix for running out of memory
+            notify("The batches are rebuilt, so this epoch may repeat or miss some examples.")
         elif value != before and name not in FREE and not longer:
             problem = f"Cannot resume with {name} = {value!r}: the run has {name} = {before!r}."
             raise InputError(f"{problem} Leave the option out, or fine-tune with --init-from.")

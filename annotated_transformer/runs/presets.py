@@ -84,8 +84,8 @@ _SPEEDS = {"cpu": 5.5e11, "mps": 2e12, "cuda": 1e13}  # weights times tokens a m
 def _tokens_seen(options: Options, tokens: float, devices: Sequence[str], update: int) -> float:
     """How many target tokens a run will see, if the corpus has `tokens` and an update `update`.
 
-    A budget in minutes is set against a fixed speed. A stopwatch would be nearer the truth, but
-    the same command would then build another model on a busy machine.
+    A budget in minutes is converted at a fixed speed. Measuring it would be more accurate, but
+    the same command would then build a different model on a busy machine.
     """
     if not options.minutes:
         return options.steps * update if options.steps else (options.epochs or 0) * tokens
@@ -107,7 +107,7 @@ def _size_to_budget(given: Mapping[str, Any], tokens: float, devices: Sequence[s
     for needed, size in _SIZES.items():
         preset: Any = TRANSLATION_PRESETS["cpu"] | dict(zip(_SIZE_NAMES, size, strict=True))
         seen = _tokens_seen(Options(**preset, **budget), tokens, devices, 2048)
-        if needed <= min(seen, 30 * tokens):  # A small corpus cannot feed a large model.
+        if needed <= min(seen, 30 * tokens):  # A large model overfits a small corpus.
             break
     options = with_preset(preset, given)
     batches = options.accumulate * len(devices)  # in one update
@@ -130,7 +130,7 @@ _AT_LEAST = {  # Words need a larger vocabulary, and characters need longer sequ
 def translation_preset(
     given: Mapping[str, Any], tokens: float = 500_000, devices: Sequence[str] = ("cpu",)
 ) -> dict[str, Any]:
-    """The chosen preset, for a corpus of so many target `tokens` and each process's device type."""
+    """The chosen preset, for a corpus of this many target `tokens` and each process's device type."""
     name = given.get("preset", "cpu")
     values = _size_to_budget(given, tokens, devices) if name == "cpu" else TRANSLATION_PRESETS[name]
     usual, at_least = vars(Options()) | values, _AT_LEAST.get(given.get("tokenizer", ""), {})

@@ -121,14 +121,14 @@ def _writes(method: Callable[..., None]) -> Callable[..., None]:
             run.ranks.from_first(lambda: method(run, *arguments, **keywords))
         except OSError as error:
             step = max(run.checkpoints.steps(), default="none")
-            advice = f"Step of the last good checkpoint: {step}. Make room, then add --resume."
+            advice = f"Step of the last good checkpoint: {step}. Free some disk space, then add --resume."
             raise InputError(f"Cannot write to {run.path}: {error.strerror}. {advice}") from error
 
     return attempt
 
 # %% ../../nbs/appendix/runs/run.ipynb #e61d0fdf
 class Run:
-    """All that a run reads and writes.
+    """Everything that a run reads and writes.
 
     The order of the writes matters. A checkpoint is written first, then older ones are deleted,
     and then the model file is replaced. Whichever of these a crash interrupts, the folder has a
@@ -205,7 +205,7 @@ class Run:
                 raise InputError(f"{problem} Choose another --out.")
 
     def set_aside(self) -> None:
-        """Rename the folder to `OUT.old-N`, and go on in an empty one. Nothing is deleted.
+        """Rename the folder to `OUT.old-N`, and continue in an empty one. Nothing is deleted.
 
         If `OUT` is a link, its target is renamed, so the new run lies on the same disk as the old.
         """
@@ -238,7 +238,7 @@ class Run:
 
     @_writes
     def open(self, resumed: Checkpoint | None, tensorboard: bool) -> None:
-        """Bring the model file and the log back in line with the checkpoint that we go on from."""
+        """Bring the model file and the log back in line with the checkpoint that we resume from."""
         step = resumed.progress["step"] if resumed else -1
         if resumed and resumed.progress["best_step"] is not None:
             with suppress(InputError):  # If that is damaged, the model file is the better copy.
@@ -272,7 +272,7 @@ class Run:
 
     @_writes
     def keep(self, weights: dict[str, Tensor], loss: float) -> None:
-        """Keep a model that is no point of the curve. The log's last row gets its loss."""
+        """Keep a model that is not on the validation curve. The log's last row gets its loss."""
         self.folder.write_weights(self.with_output(weights))
         *rows, last = self.folder.metrics()
         self._write_log([*rows, last | {"kept_loss": loss}])

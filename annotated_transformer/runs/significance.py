@@ -14,7 +14,7 @@ import numpy as np
 
 # %% ../../nbs/appendix/runs/significance.ipynb #00537145
 def is_real(p: float) -> bool:
-    """The book's one rule: a gap is real if luck makes it in fewer than one experiment of twenty."""
+    """Whether a gap is significant: chance alone gives it in fewer than one experiment in twenty."""
     return p < 0.05
 
 

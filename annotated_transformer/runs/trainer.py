@@ -69,7 +69,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Event:
-    """What a callback is told, after each step and each validation."""
+    """What a callback receives after each step and each validation."""
 
     kind: Literal["step", "validation"]
     step: int
@@ -126,7 +126,7 @@ _IF_NOT_FINITE = (
 
 
 class Trainer:
-    """Trains a job in a run's folder, going on from the folder's checkpoint if it has one.
+    """Trains a job in a run's folder, resuming from the folder's checkpoint if it has one.
 
     `fit` is the loop, and `train_step` is one update. `loss` is a user's loss to train on, while
     the job's own still validates. With several processes, each one runs a trainer, and all of them
@@ -185,7 +185,7 @@ class Trainer:
         """Make one update from the batches of all ranks, as if they were one batch.
 
         Returns the summed loss and the number of target tokens. If the loss or the gradient is not
-        finite, it skips the update and returns None: a NaN in Adam's averages would stay for good.
+        finite, it skips the update and returns None: a NaN in Adam's averages would stay forever.
         If fp16's scaled gradient overflows, the same batches are tried again at half the scale.
         """
         [tokens] = self.ranks.total(sum(int(batch.ntokens) for batch in batches))
@@ -200,7 +200,7 @@ class Trainer:
             if math.isfinite(loss) and not overflowed:
                 break
             if not (math.isfinite(loss) and 1 <= self.scaler.get_scale() < scale):
-                self.scaler.load_state_dict(scaler_before)  # The scale was not to blame.
+                self.scaler.load_state_dict(scaler_before)  # The scale was not the cause.
                 return None
         if 0 < self.options.clip < norm:
             nn.utils.clip_grads_with_norm_(self.model.parameters(), self.options.clip, norm)
@@ -250,14 +250,14 @@ class Trainer:
         checkpoint.store(self.model, self.optimizers)
         tensors = [*self.model.parameters(), *checkpoint.part("optimizer").values()]
         if not all(tensor.isfinite().all() for tensor in tensors):
-            raise InputError(f"Step {self.progress.step} overflowed, unsaved. {_IF_NOT_FINITE}")
+            raise InputError(f"Step {self.progress.step} overflowed; not saved. {_IF_NOT_FINITE}")
         for rank, state in enumerate(self.ranks.gather(random_state(self.device))):
             checkpoint.add(f"random-{rank}" if rank else "random", state)
         self.run.save(checkpoint, max(self.options.keep_checkpoints, self.options.average), is_best)
         self.saved_at = time.monotonic()
 
     def budget_used(self) -> float:
-        """The share of the budget that is used. It ends the run, and sets the learning rate."""
+        """The fraction of the budget that is used. It ends the run, and sets the learning rate."""
         if self.options.minutes:
             return self.progress.seconds / (60 * self.options.minutes)
         epochs = self.progress.epoch + self.progress.position / len(self.plan)
@@ -265,7 +265,7 @@ class Trainer:
         return self.progress.step / steps if steps else epochs / (self.options.epochs or 1)
 
     def _restore(self) -> None:
-        """Go on from the latest checkpoint, if there is one."""
+        """Resume from the latest checkpoint, if there is one."""
         checkpoint, rank = self.ranks.from_first(self.run.checkpoints.latest), self.ranks.rank
         if checkpoint:
             self.progress = Progress(**checkpoint.progress)
@@ -280,7 +280,7 @@ class Trainer:
             seed = f"{self.options.seed} {rank} {self.progress.step}"
             torch.manual_seed(random.Random(seed).getrandbits(63))
         self.plan = self.job.train.plan(self.progress.epoch)
-        self.progress.position = min(self.progress.position, len(self.plan) - 1)  # if cut anew
+        self.progress.position = min(self.progress.position, len(self.plan) - 1)  # if rebuilt
         self.run.open(checkpoint, self.options.tensorboard)
 
     def _next_batches(self) -> list[Any]:
@@ -358,14 +358,14 @@ class Trainer:
             self.save()
         if not received:
             return
-        # This validation leaves the counters alone, so that a resumed run ends as an unbroken one.
+        # This validation leaves the counters alone, so that a resumed run ends like an uninterrupted one.
         # A notebook's user is waiting, so it is left out there.
         if self.progress.best_loss is not None and "ipykernel" not in sys.modules:
             loss = self._validation_loss()
             if loss < self.progress.best_loss:
                 self.run.keep(weights_of(self.model), loss)
         state = f"Interrupted at step {self.progress.step}. {self.run.path} holds a usable model"
-        raise Interrupted(int(received), f"{state}; go on with --resume, or resume=True in Python.")
+        raise Interrupted(int(received), f"{state}. Continue with --resume (or resume=True).")
 
     def _finish(self, only_if_better: bool) -> None:
         """Keep the mean of the latest checkpoints if the options say so, and report the end."""

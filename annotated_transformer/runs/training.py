@@ -94,9 +94,9 @@ def make_job(
     weights: Sequence[float] | None = None,
     **options: Any,
 ) -> Job:
-    """Prepare what `train` would train, for another engine.
+    """Prepare the model, loss and batches that `train` would use, for another training engine.
 
-    `tokenizer_from` is the folder of a run that goes on. The other arguments are those of `train`.
+    `tokenizer_from` is a model folder whose tokenizer is reused. The other arguments are those of `train`.
     """
     given = check_options(task, options)
     read, make = (as_texts, language_job) if task == "lm" else (as_corpus, translation_job)
@@ -124,7 +124,7 @@ def _fine_tuning_options(saved: Description, given: Mapping[str, Any]) -> dict[s
         if suggested.get(name):  # The new corpus decides whether these stay on.
             del suggested[name]
     if given.get("preset") != "paper":
-        suggested["lr"] = 0.002  # The usual learning rate would wash out what the model knows.
+        suggested["lr"] = 0.002  # The usual learning rate would erase what the model has learned.
     values = {**suggested, **given, **fixed}
     return {name: values[name] for name in option_names(saved.task) if name in values}
 
@@ -237,7 +237,7 @@ class _Request:
         if self.parent:
             _start_from(self.parent, job)
         if self.build:
-            _check_reloadable(job, self.build, "build makes another model each time")
+            _check_reloadable(job, self.build, "build makes a different model each time")
         card = self.parent._card() if self.parent else None
         parent = self.parent and checksum([self.parent.config()])
         record |= {"fine_tuned": bool(self.parent), "parent": parent}
@@ -247,11 +247,11 @@ class _Request:
         run.begin(job.description, record, card and _FINE_TUNED + card)
 
     def _resume(self, run: Run, job: Job, config: dict[str, Any], record: dict[str, Any]) -> None:
-        """Refuse to go on with other data or another model, and point out what else has changed."""
+        """Refuse to resume with different data or code, and point out what else has changed."""
         before, advice = config["training"], "or use --init-from and a new --out."
         if before.get("data") != job.data:
             problem = "Cannot resume with other data: the languages, training or validation data"
-            raise InputError(f"{problem} differ from those of {run.path}. Give the same, {advice}")
+            raise InputError(f"{problem} differ from those of {run.path}. Use the same, {advice}")
         if self.build and not config["build"]:
             raise InputError(f"{run.path} began without build. Leave it out, {advice}")
         if latest := run.checkpoints.latest():
@@ -295,7 +295,7 @@ def _behavior(job: Job, build: Build | None) -> list[float]:
 
 
 def _check_reloadable(job: Job, build: Build, cause: str) -> None:
-    """Try whether a user's model, as it is now, would come back from its folder."""
+    """Check that a user's model, in its current state, could be loaded again from its folder."""
     with suppress(CodeChanged):
         copy = rebuild(job.description.architecture, weights_of(job.model), build)
         # The tolerance is wide, since the model may be on another device than its copy.
@@ -402,7 +402,7 @@ def train(  # type: ignore[misc]
     - `tokenizer` ("bpe", "spacy" or "char"), `vocab_size`, `lowercase`: the tokens.
     - `validate_every`, `patience`, `save_every`: validation and checkpoints.
 
-    `resume` continues the run in `out`, and `overwrite` renames it to `OUT.old-N` and starts anew.
+    `resume` continues the run in `out`, and `overwrite` renames it to `OUT.old-N` and starts over.
     `init_from` fine-tunes a saved model. `build(architecture)` makes your own model, and
     `loss(model, batch, smoothing)` is your own summed loss. Each of the `callbacks` gets an `Event`
     after every step and validation, and stops the run by returning True. Under `torchrun`, a

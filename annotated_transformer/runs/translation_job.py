@@ -257,7 +257,7 @@ def translation_job(
 
     order: dict[str, Any] = {"seed": options.seed, "short_batches": options.short_batches}
     size, weights = options.batch_tokens, getattr(corpus, "weights", ())
-    if weights or options.swap or options.hurry:  # Each epoch then samples its pairs anew.
+    if weights or options.swap or options.hurry:  # Each epoch then resamples its pairs.
         weights = [weights[i] if weights else 1 for i in pairs.chosen]
         encode = partial(_encode, tokenizer=tokenizer, text=text)
         train: Any = SampledBatches(pairs, weights, vary, encode, size, vocab=sizes.vocab, **order)

@@ -52,7 +52,7 @@ def make_optimizers(model: nn.Module, options: Options) -> list[Optimizer]:
     """AdamW for everything, or Muon for the layers' matrices and AdamW for the rest.
 
     A group's `share` multiplies the learning rate. At Muon's high learning rate, LayerNorm gains
-    can fall to zero, which switches a sublayer off for good, so vectors get a small share.
+    can fall to zero, which switches a sublayer off permanently, so vectors get a small share.
     Checkpoints number the optimizers and their parameters, so the order here must not change.
     """
     matrices, rest = split_parameters(model)
@@ -65,7 +65,7 @@ def make_optimizers(model: nn.Module, options: Options) -> list[Optimizer]:
 
 # %% ../../nbs/appendix/runs/updates.ipynb #946f8f18
 class Checkpoint(NamedTuple):
-    """All that the next update depends on, in one file so that the parts cannot get out of step.
+    """Everything that the next update depends on, in one file so that the parts stay consistent.
 
     The tensors are named `model/NAME`, `optimizer/NUMBER/PARAMETER/KEY` and `random/DEVICE`, or
     `random-RANK/DEVICE` for the further ranks. `progress` holds the trainer's counters.

@@ -40,15 +40,15 @@ _TASKS = {"translate": ("a translator", "translate"), "lm": ("a language model",
 
 
 class CodeChanged(InputError):
-    """Today's code does not make the model that was saved. The argument says how that shows."""
+    """The current code does not build the model that was saved. The argument gives the evidence."""
 
     def __str__(self) -> str:
-        cause = "The likely cause is an edit to the model's code, or another build"
-        return f"This is not the saved model: {self.args[0]}. {cause}. To get it back, undo that."
+        cause = "The likely cause is an edit to the model's code, or a different build function"
+        return f"This is not the saved model: {self.args[0]}. {cause}. Undo that change to get the saved model back."
 
 
 def write_card(card: bytes | None, scratch: Path, folder: Path) -> None:
-    """Write a model card into `scratch`, under a name that spares the README of `folder`."""
+    """Write a model card into `scratch`, under a name that does not clash with a README in `folder`."""
     if card is not None:
         name = "MODEL_CARD.md" if (folder / "README.md").exists() else "README.md"
         write_atomically(scratch / name, card)
@@ -161,13 +161,13 @@ class ModelFolder:
         return Description(task, sizes, tokenizer, settings, config["build"])
 
     def weights(self, parameters: int | None = None) -> dict[str, Tensor]:
-        """The saved tensors, with the stored output. They must hold so many `parameters`, if that is given."""
+        """The saved tensors, with the stored output. If `parameters` is given, their size must match it."""
         path = self.path / WEIGHTS
         if not path.is_file():
             raise InputError(f"{self.path} has no {WEIGHTS}. If its run stopped, use --resume.")
         with reading(path):
             if path.stat().st_size > 4 * MAX_PARAMETERS + 2**24:
-                raise InputError(f"past the limit of {MAX_PARAMETERS:,} parameters.")
+                raise InputError(f"over the limit of {MAX_PARAMETERS:,} parameters.")
             weights, _ = read_tensors(path)
             if (self.path / _SAMPLE_FILE).is_file():
                 weights = read_tensors(self.path / _SAMPLE_FILE)[0] | weights
@@ -232,7 +232,7 @@ class ModelFolder:
     def _bytes(self, name: str) -> bytes:
         path = self.path / name
         if not path.is_file():
-            raise InputError(f"{self.path} is not a whole model folder: it has no {name}.")
+            raise InputError(f"{self.path} is not a complete model folder: it has no {name}.")
         if path.stat().st_size > MAX_SIDE_FILE_BYTES:
-            raise InputError(f"{path} is past the limit of {MAX_SIDE_FILE_BYTES // 2**20} MiB.")
+            raise InputError(f"{path} is over the limit of {MAX_SIDE_FILE_BYTES // 2**20} MiB.")
         return path.read_bytes()

@@ -41,7 +41,7 @@ FIXED_INPUT = (1, 4, 3, 3, 4, 4, 3, 2)  # token ids that every vocabulary has
 def fixed_output(
     model: nn.Module, tokens: Sequence[int] = FIXED_INPUT, source: Sequence[int] = FIXED_INPUT[::-1]
 ) -> Tensor:
-    """The generator's `(length, vocab)` output for `tokens`, with dropout off.
+    """The output layer's `(length, vocab)` result for `tokens`, with dropout off.
 
     Weights do not say what is done with them: a GELU network has the same tensors as a ReLU one.
     This output does. Only a translator reads `source`. The model's buffers and the random state are
@@ -180,7 +180,7 @@ def rebuild(architecture: Architecture, weights: Mapping[str, Tensor], build: Bu
     set_weights(model, weights)
     check_finite(model, "The saved model")
     if not gives_stored_output(model, weights, architecture.vocab):
-        raise CodeChanged("it gives another output on a fixed input")
+        raise CodeChanged("it gives a different output on a fixed input")
     return model
 
 
@@ -229,7 +229,7 @@ class Saveable:
     _build: Build | None = None
     _card: bytes | None = None
     _folder: ModelFolder | None = None  # where it was loaded from
-    _edit: CodeChanged | None = None  # set if today's code gives another output than the saved one
+    _edit: CodeChanged | None = None  # set if the current code doesn't give the saved output
 
     def __init__(self, model: Any, tokenizer: Tokenizer, text: Any) -> None:
         self.model, self.tokenizer, self.text = model, tokenizer, text
@@ -258,7 +258,7 @@ class Saveable:
                 raise
             loaded = cls._from(saved, without_output(weights), source._card(), build)
             loaded._edit = error
-            notify(f"{error} Going on with the edited one.")
+            notify(f"{error} Continuing with the edited model.")
         loaded._folder = source
         loaded.model.to(pick_device(device))
         return loaded
@@ -270,7 +270,7 @@ class Saveable:
         return loaded
 
     def _require_unedited(self) -> None:
-        """A score or a copy would pass the edited model off as the one that was trained."""
+        """Refuse an edited model, whose scores or copies could be mistaken for the trained one's."""
         if self._edit:
             raise self._edit
 
@@ -280,7 +280,7 @@ class Saveable:
         """Write a new model folder. `half` stores 16-bit weights.
 
         A folder holds no code, so a model that you changed needs a `build` that makes the same
-        change. Saving rebuilds the model as loading will, and refuses if the result is another.
+        change. Saving rebuilds the model as loading will, and refuses if the result differs.
         """
         self._require_unedited()
         path, build = Path(folder).expanduser(), build or self._build
@@ -303,7 +303,7 @@ class Saveable:
             with suppress(AttributeError, TypeError):  # The trial below refuses such a model.
                 sizes = _sizes(unwrapped(self.model))
         architecture = self._kind[1].pick({**sizes, "vocab": len(self.tokenizer)})
-        refusal = "This model would come back as another. Pass a function that makes it as build=."
+        refusal = "Loading would give a different model. Pass its build function as build=."
         try:
             copy = rebuild(architecture, weights_of(self.model), build)
         except CodeChanged as error:

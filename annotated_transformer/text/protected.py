@@ -118,9 +118,9 @@ def convert_quantities(text: str, src: str, tgt: str) -> str:
 
 # %% ../../nbs/appendix/text/protected.ipynb #374b5e9c
 def split_edges(line: str) -> tuple[str, str, str]:
-    """The marks that open a line, its text, and the marks that close it.
+    """Split a line into its opening markup, its text, and its closing markup.
 
-    Marks are indentation, bullets, numbering, quoting, headings, tags and emphasis. A line with
+    Markup is indentation, bullets, numbering, quoting, headings, tags and emphasis. A line with
     no word in it is all opening.
     """
     line = " ".join(line.splitlines()) if line.strip() else ""

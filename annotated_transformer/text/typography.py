@@ -30,7 +30,7 @@ _ORDINARY = re.compile("[ -_a-~À-ɏ]*")  # most lines, which need none of the s
 
 
 def visible(text: str) -> str:
-    """`normalize`, without the characters that leave no trace on the page.
+    """`normalize`, without invisible characters.
 
     Text from a web page or a PDF holds soft hyphens, zero-width spaces and direction marks. Each
     one breaks its word into tokens that the model has never seen. Unicode lists them as *default
@@ -51,7 +51,7 @@ _SPELLED_OUT = str.maketrans({"…": "...", "ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl
 
 
 def plain(text: str) -> str:
-    """`visible`, with the punctuation of a typewriter.
+    """`visible`, with plain ASCII punctuation.
 
     Quotation marks have a dozen forms, and a corpus teaches only those that it happens to use. So
     they all become straight, ligatures are spelled out, and a space before a comma or a period is

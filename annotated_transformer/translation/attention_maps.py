@@ -78,7 +78,7 @@ class AttentionMaps:
             image = heatmap(ax, weights[number], queries, keys, title=title)
             ax.set_xlabel("key: target token" if kind == "decoder" else "key: source token")
         for ax in grid[:, 0]:
-            ax.set_ylabel("query: source token" if kind == "encoder" else "query: reads → writes")
+            ax.set_ylabel("query: source token" if kind == "encoder" else "query: input → output")
         fig.colorbar(image, ax=fig.axes, label="attention weight", shrink=0.6 / rows)
         return fig
 
@@ -87,7 +87,7 @@ MOST_TOKENS = 512  # every head's weights are a square of this size
 
 
 class Replay(NamedTuple):
-    """One forward pass that shows a model's work again, with labels for its positions.
+    """One forward pass that reproduces a model's result, with labels for its positions.
 
     Beam search keeps reordering its hypotheses, so nothing is recorded during the search. The model
     finishes first, and then its result goes through the network once more. A model that is not a
@@ -105,7 +105,7 @@ class Replay(NamedTuple):
 def check_length(count: int, what: str = "text", limit: int = MOST_TOKENS) -> None:
     """Refuse a text whose maps would be empty, or too large."""
     if not 0 < count <= limit:
-        raise InputError(f"The {what} has {count:,} tokens, and 1 to {limit} can be shown.")
+        raise InputError(f"The {what} has {count:,} tokens, but only 1 to {limit} can be shown.")
 
 
 def _replay_translation(translator: Translator, text: str, beam: int | None) -> Replay:
@@ -178,13 +178,13 @@ def _record(model: Any, replay: Replay) -> dict[str, Tensor]:
 def attention_maps(
     translator: Any, text: str | os.PathLike[str], *, beam: int | None = None
 ) -> AttentionMaps:
-    """Let a model of any kind work on a text or a file, with every head's weights recorded."""
+    """Run a model of any kind on a text or a file, and record every head's attention weights."""
     if isinstance(translator, Translator):
         replay = _replay_translation(translator, os.fspath(text), beam)
     elif hasattr(translator, "_replay"):
         replay = translator._replay(text, beam)
     else:
-        raise InputError("This is no loaded model. For a bare network, use record_attention.")
+        raise InputError("This is not a loaded model. For a torch module, use record_attention.")
     source = [piece.replace("\n", "↵").strip("▁ ") or "▁" for piece in replay.source]
     target = [piece.replace("\n", "↵").strip("▁ ") or "▁" for piece in replay.target]
     weights = _record(_private_copy(unwrapped(translator.model)), replay)

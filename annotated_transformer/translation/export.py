@@ -98,9 +98,7 @@ def _check_scores(engine: Any, model: Any, tokens: list[str], length: int) -> No
         raise ValueError("the exported model gives other scores")
 
 # %% ../../nbs/appendix/translation/export.ipynb #de25c779
-_NOT_PLAIN = (
-    "Only the plain model goes to CTranslate2, and this is another: {}. Use --format float32."
-)
+_NOT_PLAIN = "Only the plain model can be exported to CTranslate2, and this one differs: {}. Use --format float32."
 
 
 def ctranslate2_tokens(translator: Translator) -> list[str]:

@@ -55,7 +55,7 @@ Keep = Callable[[str], bool] | None
 def split_line(
     line: str, tokenizer: Tokenizer, settings: TextSettings, split: bool | None, keep: Keep = None
 ) -> tuple[str, list[Masked], str]:
-    """The marks that open a line, its sentences as the model gets them, and its closing marks.
+    """Split a line into opening markup, its sentences as the model gets them, and closing markup.
 
     The line is cleaned, split and masked, each if the settings say so. `split` overrides them.
     A sentence for which `keep` is true is left as it is.

@@ -90,7 +90,7 @@ class SampledLoss:
             self._usable = self._agrees(model, batch, smoothing)
             if not self._usable:
                 notify(
-                    "The sampled loss would bypass part of this model's generator, so training scores the whole vocabulary, more slowly."
+                    "The sampled loss would bypass part of this model's output layer, so training scores the whole vocabulary, more slowly."
                 )
         if size >= len(self.weights) or not self._usable:
             return translation_loss(model, batch, smoothing)
@@ -105,7 +105,7 @@ class SampledLoss:
         """Whether the estimate equals the full loss when the sample is the whole vocabulary.
 
         The estimate reads the weights of `generator.proj` directly, and so would miss an edit to
-        the generator. We use large random hidden states, since some edits (a cap on the logits)
+        the output layer. We use large random hidden states, since some edits (a cap on the logits)
         don't show in an untrained model. The random state is left as it was, for exact resume.
         """
         proj = getattr(model.generator, "proj", None)

@@ -40,7 +40,7 @@ def _bleu_tokenizer(language: str, references: Sequence[str]) -> str:
 
 
 class Score(NamedTuple):
-    """Corpus scores from 0 to 100. Two BLEU scores compare only if their signatures are equal."""
+    """Corpus scores from 0 to 100. Two BLEU scores are comparable only if their signatures are equal."""
 
     bleu: float
     chrf: float
@@ -59,7 +59,7 @@ def score(
     lowercase: bool = False,
     language: str = "en",
 ) -> Score:
-    """sacreBLEU's corpus scores of natural, untokenized text."""
+    """Compute BLEU and chrF with sacreBLEU, from plain, untokenized text."""
     from sacrebleu import BLEU, CHRF
 
     if not references or len(translations) != len(references):

@@ -27,7 +27,7 @@ class TextSettings(Validated):
     tgt: str = "en"
     max_source_length: Positive = 128
     max_target_length: Positive = 128
-    length_ratio: PositiveFloat = 2.0  # A translation may be this many sources long, plus 10.
+    length_ratio: PositiveFloat = 2.0  # The longest output is this times the source, plus 10.
     length_penalty: NonNegativeFloat = 1.0
     beam: Positive = 5
     length_margin: NonNegativeInt | None = None

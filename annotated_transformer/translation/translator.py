@@ -100,7 +100,7 @@ def _target_evidence(text: str, src: str, tgt: str) -> float:
     are left out, since they look English in any language.
     """
     source, target = language_code(src), language_code(tgt)
-    if "und" in (source, target):  # Spare a model of proteins the time to load the classifier.
+    if "und" in (source, target):  # Don't load the classifier for data that is not language.
         return 0.0
     scores = dict(py3langid.rank(" ".join(filterfalse(_NOT_A_WORD.search, text.split()))))
     return scores[target] - scores[source] if source in scores and target in scores else 0.0
@@ -109,7 +109,7 @@ def _target_evidence(text: str, src: str, tgt: str) -> float:
 def _in_target_language(text: str, src: str, tgt: str) -> bool:
     """Whether a line is clearly in the target language, with no sentence clearly in the source's.
 
-    A model cannot copy such a line. It writes something similar, which may mean the opposite.
+    A model cannot copy such a line. It generates something similar, which may mean the opposite.
     """
     return _target_evidence(text, src, tgt) > _CLEAR and all(
         _target_evidence(sentence, src, tgt) > -_CLEAR for sentence in sentences(text, tgt)

@@ -152,7 +152,7 @@ def test_a_log_gets_a_line_now_and_then(capsys, monkeypatch):
     with ProgressBar() as bar:
         bar.delay = bar.mininterval = 0
         for step in range(100):
-            bar._said -= 30 * (step == 50)
+            bar._last_line_at -= 30 * (step == 50)
             bar.show(step / 100, 1.5, 900)
     [line] = capsys.readouterr().err.split("\n")[:-1]
     assert "loss 1.500" in line and "\r" not in line and "|" not in line

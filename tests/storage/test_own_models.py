@@ -130,7 +130,7 @@ def test_the_wrong_build_or_none_is_refused_everywhere(corpus, gelu_run, tmp_pat
     run = shutil.copytree(gelu_run, tmp_path / "run")
     for build, cause in (
         (None, "Pass that function"),
-        (lambda a: a.build(), "another output"),
+        (lambda a: a.build(), "a different output"),
         (own.Recurrent, "do not fit"),
     ):
         with pytest.raises(InputError, match=cause):
@@ -204,7 +204,7 @@ BY_HAND = {
 @pytest.mark.parametrize("change", BY_HAND)
 def test_a_change_by_hand_is_refused_until_it_is_a_build(tmp_path, change):
     BY_HAND[change](model := small_model())
-    with pytest.raises(InputError, match="come back as another.*build="):
+    with pytest.raises(InputError, match="would give a different model.*build="):
         Translator(model, LETTERS).save(tmp_path / "out")
     assert not (tmp_path / "out").exists() and model.training
 
@@ -229,7 +229,7 @@ def test_a_language_model_changed_by_hand_is_refused(tmp_path):
     LanguageModel(model, LETTERS).save(tmp_path / "plain")
     assert_identical(LanguageModel.load(tmp_path / "plain").model.state_dict(), model.state_dict())
     model.decoder.layers[1].feed_forward = own.Gelu(16, 24)
-    with pytest.raises(InputError, match="come back as another"):
+    with pytest.raises(InputError, match="would give a different model"):
         LanguageModel(model, LETTERS).save(tmp_path / "changed")
 
 
@@ -268,7 +268,7 @@ def unsaved_randomness(sizes):
             with_generator(lambda a: nn.Sequential(nn.Linear(a.d_model, a.vocab), nn.Softmax(-1))),
             "log_softmax",
         ),
-        (unsaved_randomness, "another model each time"),
+        (unsaved_randomness, "a different model each time"),
     ],
 )
 def test_a_bad_build_is_named_before_training(corpus, tmp_path, build, cause):
