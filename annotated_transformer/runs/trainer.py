@@ -365,7 +365,7 @@ class Trainer:
             if loss < self.progress.best_loss:
                 self.run.keep(weights_of(self.model), loss)
         state = f"Interrupted at step {self.progress.step}. {self.run.path} holds a usable model"
-        raise Interrupted(int(received), f"{state}. Continue with --resume (or resume=True).")
+        raise Interrupted(int(received), f"{state}. Continue with --resume or resume=True.")
 
     def _finish(self, only_if_better: bool) -> None:
         """Keep the mean of the latest checkpoints if the options say so, and report the end."""
