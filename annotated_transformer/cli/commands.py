@@ -72,7 +72,9 @@ app.command("export")(inference.export_command)
 def _compare(
     runs: Annotated[list[Path], Argument(help="The runs' folders.")],
     data: Annotated[str | None, Option(help="Also score BLEU and chrF on this corpus.")] = None,
-    split: Annotated[str | None, Option(help="Default: valid, or all of one file.")] = None,
+    split: Annotated[
+        str | None, Option(help="The split to score. Default: valid, or all of one file.")
+    ] = None,
     out: Annotated[Path | None, Option(help="Save the plot as .png, .svg or .pdf.")] = None,
     build: Annotated[list[str] | None, Option(help="FILE.py:NAME. May be repeated.")] = None,
     beam: Beam = None,
@@ -143,7 +145,9 @@ def _grade(
     seconds: Annotated[float, Option(help="The time limit for each notebook.")] = 120,
     steps: Annotated[list[Path] | None, Option(help="Your lab's .py file; repeatable.")] = None,
     students: Annotated[Path | None, Option(help="A new CSV of each student's total.")] = None,
-    layout: Annotated[str, Option(help="A platform, or a pattern like */{student}.")] = "",
+    layout: Annotated[
+        str, Option(help="For --students: a platform, or a pattern like */{student}.")
+    ] = "",
 ) -> None:
     """Grade lab notebooks into a CSV. It runs the students' code, so use a container."""
     from annotated_transformer.course.grading import Grade, Grades, grade_all

@@ -124,7 +124,7 @@ class LanguageModel(Saveable, ModelWrapper):
 
     `train(..., task="lm")` and `LanguageModel.load` return one, and so does `load_pretrained` for
     GPT-2 and Llama. `model` maps `(batch, length)` token ids to `(batch, length, d_model)` hidden
-    states, and `text.context` is the most tokens that it sees at once.
+    states, and `text.context` is its context length in tokens.
     """
 
     _kind = "lm", LanguageArchitecture, WindowSettings

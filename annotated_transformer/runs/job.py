@@ -49,7 +49,7 @@ class Batches(Protocol):
 
 @dataclass(frozen=True)
 class Job:
-    """All that our trainer, or another engine, needs to train a model and to save it."""
+    """Everything that our trainer, or another engine, needs to train a model and to save it."""
 
     description: Description
     model: nn.Module

@@ -101,7 +101,9 @@ class Options(Validated):
     protect: bool = _text(False, "Copy addresses, markup and emoji unchanged, and check numbers.")
 
     attention: Literal["exact", "dilated", "lsh"] = _long("exact", "In the encoder or the LM.")
-    positions: Literal["sinusoidal", "rotary", "axial"] = _long("sinusoidal", "Position encoding.")
+    positions: Literal["sinusoidal", "rotary", "axial"] = _long(
+        "sinusoidal", "The positional encoding."
+    )
     hashes: int = _long(4, "Rounds of hashing; implies --attention lsh.", ge=1, le=32)
     bucket_size: int = _long(64, "Positions per chunk; implies --attention lsh.", ge=2, le=4096)
     segment: int = _long(128, "The shortest segment; implies --attention dilated.", ge=2, le=4096)

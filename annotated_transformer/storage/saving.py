@@ -245,7 +245,7 @@ class Saveable:
     ) -> Self:
         """Open a model folder that `train` or `save` wrote.
 
-        If the model's code has been edited since, it says so, or with `strict` refuses.
+        If the model's code has been edited since, it prints a notice, or with `strict` it refuses.
         """
         source = ModelFolder(ModelFolder(folder).path.absolute())
         saved = source.description(*cls._kind)
