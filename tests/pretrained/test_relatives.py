@@ -213,7 +213,7 @@ def test_so_is_one_in_another_file(tmp_path, save, file, settings):
 
 @pytest.mark.slow
 @torch.no_grad()
-def test_the_real_sentence_vectors_and_classifier():
+def test_the_real_sentence_embeddings_and_classifier():
     texts = ["My card has vanished.", "Grüße, 世界!", "", TEXT[:700]]
     name = "sentence-transformers/all-MiniLM-L6-v2"
     tokenize = transformers.AutoTokenizer.from_pretrained(name)
