@@ -126,8 +126,8 @@ def test_stop_in_train_gives_one_line(browser_page, lab):
 def test_the_cells_below_a_stopped_experiment_work(browser_page, lab):
     name = "06_experiments/03_your_own_idea.ipynb"
     notebook = opened(browser_page, lab, name, DATA="synthetic", STEPS=5000)
-    run_all_and_stop(browser_page, notebook, "resume=True)")
-    expect(output_of(notebook, "resume=True)")).to_contain_text("Interrupted at step")
+    run_all_and_stop(browser_page, notebook, "callbacks=[advance_bar]")
+    expect(output_of(notebook, "callbacks=[advance_bar]")).to_contain_text("Interrupted at step")
     notebook.locator(".jp-CodeCell .cm-content", has_text="results = compare(").click()
     command(browser_page, "notebook:run-all-below")
     expect(output_of(notebook, "results = compare(")).to_contain_text("baseline-0", timeout=LONG)
