@@ -60,7 +60,7 @@ class WithGradients(torch.autograd.Function):
 
 # %% ../../nbs/04_translation/05_chunked_loss.ipynb #ac1760cc
 def real_positions(x: Tensor, y: Tensor, pad: int | None) -> tuple[Tensor, Tensor]:
-    """Hidden states, `(tokens, d_model)`, and target ids, `(tokens,)`, without the padding."""
+    """Hidden states, `(tokens, d_model)`, and labels, `(tokens,)`, without the padding."""
     x, y = x.flatten(0, -2), y.flatten()
     if pad is None:
         return x, y
@@ -73,7 +73,7 @@ def chunked_loss(
 ) -> Tensor:
     """The value and gradients of `simple_loss`, with logits for `chunk_size` tokens at a time.
 
-    `x` holds hidden states, `(batch, length, d_model)`, and `y` target ids, `(batch, length)`.
+    `x` holds hidden states, `(batch, length, d_model)`, and `y` labels, `(batch, length)`.
     """
     if chunk_size < 1:
         raise InputError(f"chunk_size must be at least 1, not {chunk_size}.")
@@ -84,9 +84,9 @@ def chunked_loss(
 
     x, y = real_positions(x, y, getattr(criterion, "padding_idx", None))
     total, x_grads, weight_grads = x.new_zeros((), dtype=precise), [], dict[Tensor, Tensor]()
-    for chunk, targets in zip(x.split(chunk_size), y.split(chunk_size), strict=True):
+    for chunk, labels in zip(x.split(chunk_size), y.split(chunk_size), strict=True):
         chunk = chunk.detach().requires_grad_(torch.is_grad_enabled())
-        loss = simple_loss(generator, criterion, chunk, targets)
+        loss = simple_loss(generator, criterion, chunk, labels)
         total += loss.detach()
         if torch.is_grad_enabled():
             weights = [leaf for leaf in leaves_of(loss) if leaf is not chunk]
