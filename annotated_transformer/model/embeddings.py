@@ -26,5 +26,5 @@ class Embeddings(nn.Module):
 
     @property
     def lut(self) -> nn.Embedding:
-        """`table`, under its name in the Harvard editions (short for "lookup table")."""
+        """`table`, under its name in The Annotated Transformer (short for "lookup table")."""
         return self.table
