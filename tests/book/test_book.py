@@ -140,7 +140,8 @@ def test_exporting_does_not_touch_the_notebooks():
 def test_the_reference_gives_every_flag_a_default_and_no_false_one():
     def shown(name):
         cells = read(BOOK / "reference" / f"{name}.ipynb").cells
-        return "".join(o.data["text/markdown"] for cell in cells for o in cell.get("outputs", []))
+        outputs = (output for cell in cells for output in cell.get("outputs", []))
+        return "".join(output.data["text/markdown"] for output in outputs if "data" in output)
 
     rows = re.findall(r"^\| `--.*?` \| (.*?) \| (.*) \|$", shown("commands"), re.MULTILINE)
     assert len(rows) > 100 and all(default and meaning.strip() for default, meaning in rows)
