@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# %% ../../nbs/03_training/03_training_step.ipynb #254776ad
+# %% ../../nbs/03_training/03_training_step.ipynb #c38a5451
 Predictor = Callable[[Tensor], Tensor]  # hidden states -> log-probabilities
 Criterion = Callable[[Tensor, Tensor], Tensor]  # log-probabilities, labels -> summed loss
 
