@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..model.masks import subsequent_mask
-from ..model.transformer import EncoderDecoder, evaluating
+from ..model.transformer import EncoderDecoder, check_finite, evaluating
 from ..training.batch import Batch
 
 # %% ../../nbs/03_training/06_greedy_decoding.ipynb #124c7484
@@ -29,7 +29,7 @@ def greedy_decode(
     """Translate `src`, `(batch, length)`, by always generating the most likely next token.
 
     Returns up to `max_len` ids for each row, including `start_symbol`. A row that has finished
-    repeats `end_symbol`. Dropout is off during the call.
+    repeats `end_symbol`. Dropout is off during the call. A NaN prediction raises `InputError`.
     """
     if max_len < 1:
         raise InputError(f"max_len must be at least 1, not {max_len}.")
@@ -40,7 +40,9 @@ def greedy_decode(
         while output.size(1) < max_len and not finished.all():
             mask = subsequent_mask(output.size(1)).to(src.device)
             hidden = model.decode(memory, src_mask, output, mask)
-            token = model.generator(hidden[:, -1]).argmax(dim=-1)  # (batch,)
+            log_probs = model.generator(hidden[:, -1])  # (batch, vocabulary)
+            check_finite(log_probs[~finished])
+            token = log_probs.argmax(dim=-1)
             if end_symbol is not None:
                 token[finished] = end_symbol
                 finished = token == end_symbol
