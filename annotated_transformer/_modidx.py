@@ -37,8 +37,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                 'annotated_transformer/book/helpers.py'),
                                                     'annotated_transformer.book.helpers.kept_mib': ( 'appendix/book/helpers.html#kept_mib',
                                                                                                      'annotated_transformer/book/helpers.py'),
-                                                    'annotated_transformer.book.helpers.ladder': ( 'appendix/book/helpers.html#ladder',
-                                                                                                   'annotated_transformer/book/helpers.py'),
                                                     'annotated_transformer.book.helpers.one_thread': ( 'appendix/book/helpers.html#one_thread',
                                                                                                        'annotated_transformer/book/helpers.py'),
                                                     'annotated_transformer.book.helpers.paired_ratio': ( 'appendix/book/helpers.html#paired_ratio',

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['SENTENCE', 'TRANSLATION', 'GERMAN', 'ENGLISH', 'WORDS', 'STORED', 'TOY_MODEL', 'ids', 'toy_batches', 'words', 'agree',
-           'runs_folder', 'table', 'stored', 'rung', 'ladder', 'paired_ratio', 'kept_mib', 'processor',
-           'peak_memory_gib', 'one_thread']
+           'runs_folder', 'table', 'stored', 'rung', 'paired_ratio', 'kept_mib', 'processor', 'peak_memory_gib',
+           'one_thread']
 
 # %% ../../nbs/appendix/book/helpers.ipynb #fab92db8
 import inspect
@@ -107,15 +107,6 @@ def rung(change: str) -> Any:
         label = f"+ {name}" if found["before"] else name
         rows.append((label, f"{found['parameters']:,}", losses, f"{found['time']:.2f}"))
     return table(["Recipe", "Parameters", "Validation loss", "Time"], rows)
-
-
-def ladder(change: str) -> Any:
-    """One rung of the IWSLT chapter's stored runs, under the rung before it."""
-    rungs = stored("ladder")["rungs"]
-    first, *_ = names = list(rungs)
-    shown = names[: names.index(change) + 1][-2:]
-    rows = [(name if name == first else f"+ {name}", *rungs[name].values()) for name in shown]
-    return table(["Recipe", "Validation loss", "BLEU", "Minutes"], rows)
 
 # %% ../../nbs/appendix/book/helpers.ipynb #e968adc7
 def paired_ratio(rounds: dict[str, list[float]], name: str, base: str) -> float:

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from .cache import KeyValueCache
+from ..model.transformer import check_finite
 
 # %% ../../nbs/07_gpt/15_speculative.ipynb #49f2ecaa
 class GreedyReader:
@@ -29,7 +30,9 @@ class GreedyReader:
         self.read = list(text)
         new = torch.tensor([text[shared:]], device=next(self.model.parameters()).device)
         hidden = self.model(new, cache=self.cache)[0, -count:]
-        return self.model.generator(hidden).argmax(dim=-1).tolist()
+        log_probs = self.model.generator(hidden)
+        check_finite(log_probs)
+        return log_probs.argmax(dim=-1).tolist()
 
     def write(self, text: list[int], count: int) -> list[int]:
         """The next `count` tokens, in as many passes."""

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from ..data.tokenizers import END, PAD, START, UNKNOWN
 from ..decoding.cache import cache_for
 from ..model.parts import predictor, unwrapped
-from ..model.transformer import evaluating
+from ..model.transformer import check_finite, evaluating
 
 # %% ../../nbs/07_gpt/06_generate.ipynb #c6ef7a84
 def sampled_tokens(
@@ -52,6 +52,7 @@ def sampled_tokens(
         with torch.no_grad(), no_dropout:  # this must end before the yield, where the caller runs
             hidden = model(tokens, cache=cache) if cache else model(tokens)
             log_probs = predict(hidden[:, -1])
+        check_finite(log_probs)
         log_probs[:, list(forbidden)] = -math.inf
         token = int(sampler(log_probs, generator))
         yield token

@@ -41,8 +41,8 @@ def run_epoch(
 def average(model: nn.Module, models: Iterable[nn.Module]) -> None:
     """Set each parameter of `model` to its mean over `models`, which may include `model`."""
     models = list(models)
-    own, *shapes = ({n: p.shape for n, p in m.named_parameters()} for m in (model, *models))
-    if not shapes or any(other != own for other in shapes):
+    shapes = [{name: p.shape for name, p in m.named_parameters()} for m in (model, *models)]
+    if not models or any(other != shapes[0] for other in shapes):
         raise InputError("Averaging needs at least one model, and the same architecture in all.")
     for name, parameter in model.named_parameters():
         parameter.copy_(torch.stack([other.get_parameter(name) for other in models]).mean(dim=0))
