@@ -25,7 +25,7 @@ from ..errors import InputError, notify
 from ..files import as_csv
 from ..plots import figure
 from .options import FREE
-from .significance import chance, is_real
+from .significance import is_real, p_value
 from .translation_job import corpus_checksum
 from ..storage.architecture import Build
 from ..storage.folder import CodeChanged, ModelFolder
@@ -86,7 +86,7 @@ class Comparison:
             group["looks_ahead"] = any(_values(group["runs"], "looks_ahead"))
             for key in _METRICS:
                 values = _values(group["runs"], key)
-                group[f"{key}_chance"] = chance(values, _values(baseline, key)) if place else None
+                group[f"{key}_chance"] = p_value(values, _values(baseline, key)) if place else None
                 group[key] = statistics.mean(values) if values else None
                 group[f"{key}_spread"] = statistics.stdev(values) if len(values) > 1 else None
         return groups

@@ -23,7 +23,7 @@ from annotated_transformer import (
 )
 from annotated_transformer.cli.commands import _run
 from annotated_transformer.language.text import Texts
-from annotated_transformer.runs.significance import chance
+from annotated_transformer.runs.significance import p_value
 from annotated_transformer.runs.trainer import validation_loss
 
 IDEAS = {
@@ -230,8 +230,8 @@ def test_parameters_chrf_and_csv(runs, corpus, tmp_path, capsys):
         ([1], [2, 3], None),
     ],
 )
-def test_chance_is_welchs_t_test(first, second, expected):
-    assert chance(first, second) == pytest.approx(expected, abs=1e-4)
+def test_p_value_is_welchs_t_test(first, second, expected):
+    assert p_value(first, second) == pytest.approx(expected, abs=1e-4)
 
 
 def test_each_gap_is_judged_against_the_first_group(runs):
