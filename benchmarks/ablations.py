@@ -1,4 +1,4 @@
-"""A small version of the paper's table 3, on Multi30k's validation set. Takes Multi30k's place."""
+"""A small version of the paper's table 3, on Multi30k's validation set. Takes Multi30k's path."""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -54,7 +54,7 @@ class NoPositions(nn.Module):
 
 @cache
 def data(source: str):
-    """Pairs of at most WORDS German words, on which a run this short gets somewhere."""
+    """Pairs of at most WORDS German words, which even a short run can learn from."""
     corpus = load_corpus(source)
     training, validation = (
         [(de.lower(), en.lower()) for de, en in pairs if len(de.split()) <= WORDS]

@@ -1,7 +1,7 @@
 """The better GPT's recipes, one change at a time, with two seeds each. Takes the text.
 
 Two runs go at a time, each on one core. All take half an hour, so an interruption keeps the runs
-that had finished. The steps are timed afterwards, with the recipes taking turns.
+that had finished. The steps are timed afterward, with the recipes taking turns.
 """
 
 import json
@@ -24,12 +24,12 @@ book = chapter("07_gpt/03_better", TEXT=sys.argv[1])
 
 
 def first_recipe(model):
-    def share(taken):
+    def lr_factor(taken):
         done = (taken + 1 - 100) / (book.STEPS - 100)
         return (taken + 1) / 100 if done <= 0 else 0.1 + 0.9 * (1 + math.cos(math.pi * done)) / 2
 
     adam = torch.optim.AdamW(model.parameters(), 0.001, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(adam, share)
+    schedule = torch.optim.lr_scheduler.LambdaLR(adam, lr_factor)
     adam.register_step_post_hook(lambda *_: schedule.step())
     return adam
 
@@ -45,7 +45,7 @@ def with_experts(model):
 
 
 LLAMA = [book.with_rotary, book.with_swiglu, book.with_rmsnorm]
-RUNGS = {  # the rung before it, the model's changes, and the optimizer
+RECIPES = {  # the recipe that it builds on, the model's changes, and the optimizer
     "the first chapter's recipe": (None, [], first_recipe),
     "a bolder rate": ("the first chapter's recipe", [], book.bolder),
     "rotary positions": ("a bolder rate", LLAMA[:1], book.bolder),
@@ -57,37 +57,37 @@ RUNGS = {  # the rung before it, the model's changes, and the optimizer
 }
 
 
-def started(name, seed=0):
-    _, changes, optimizer = RUNGS[name]
+def make_model_and_optimizer(name, seed=0):
+    _, changes, optimizer = RECIPES[name]
     return (model := book.new_model(changes, seed)), optimizer(model)
 
 
-def loss_of(job):
+def train_and_validate(job):
     torch.set_num_threads(1)
-    kept = FINISHED / "{} {}.json".format(*job)
-    if not kept.exists():
-        model, opt = started(*job)
+    result_file = FINISHED / "{} {}.json".format(*job)
+    if not result_file.exists():
+        model, opt = make_model_and_optimizer(*job)
         book.fit(model, opt, book.STEPS)
-        kept.write_text(json.dumps(round(book.mean_loss(model, book.validation), 4)))
-    return json.loads(kept.read_text())
+        result_file.write_text(json.dumps(round(book.mean_loss(model, book.validation), 4)))
+    return json.loads(result_file.read_text())
 
 
 if __name__ == "__main__":
     FINISHED.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        jobs = list(product(RUNGS, SEEDS))
-        losses = dict(zip(jobs, pool.map(loss_of, jobs), strict=True))
-    fresh = {name: started(name) for name in RUNGS}
-    seconds = median_seconds({name: partial(book.fit, *fresh[name], 5) for name in RUNGS}, 15)
-    rungs = {
+        jobs = list(product(RECIPES, SEEDS))
+        losses = dict(zip(jobs, pool.map(train_and_validate, jobs), strict=True))
+    fresh = {name: make_model_and_optimizer(name) for name in RECIPES}
+    seconds = median_seconds({name: partial(book.fit, *fresh[name], 5) for name in RECIPES}, 15)
+    results = {
         name: {
             "before": before,
             "parameters": sum(p.numel() for p in fresh[name][0].parameters()),
             "losses": [losses[name, seed] for seed in SEEDS],
             "time": round(seconds[name] / seconds["the first chapter's recipe"], 2),
         }
-        for name, (before, *_) in RUNGS.items()
+        for name, (before, *_) in RECIPES.items()
     }
-    record("blocks", "make bench-blocks", steps=book.STEPS, processor=processor(), rungs=rungs)
-    for kept in FINISHED.iterdir():
-        kept.unlink()
+    record("blocks", "make bench-blocks", steps=book.STEPS, processor=processor(), rungs=results)
+    for result_file in FINISHED.iterdir():
+        result_file.unlink()

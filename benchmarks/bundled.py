@@ -19,8 +19,8 @@ sys.path.append(str(ROOT / "tools"))
 PROBES = json.loads(Path(__file__).with_name("probes.json").read_text(encoding="utf-8"))
 
 
-def hurry(translator: Translator, pairs: list) -> dict[str, float]:
-    """BLEU without case and final stops, for each way of typing the source."""
+def bleu_by_typing_style(translator: Translator, pairs: list) -> dict[str, float]:
+    """BLEU, ignoring case and final punctuation, for each way of typing the source."""
     ways = {
         "as written": str,
         "no capitals": str.lower,
@@ -34,25 +34,25 @@ def hurry(translator: Translator, pairs: list) -> dict[str, float]:
     return found
 
 
-def paragraphs(translator: Translator, pairs: list) -> dict[str, float]:
+def bleu_on_paragraphs(translator: Translator, pairs: list) -> dict[str, float]:
     """BLEU on paragraphs of five sentences, translated whole and as the sentences alone."""
     sources, references = zip(*pairs, strict=True)
 
-    def joined(lines):
+    def join_lines(lines):
         return [" ".join(lines[i : i + 5]) for i in range(0, len(lines), 5)]
 
     outputs = {
-        "sentences alone": joined(translator.translate(sources)),
-        "paragraphs": translator.translate(joined(sources)),
+        "sentences alone": join_lines(translator.translate(sources)),
+        "paragraphs": translator.translate(join_lines(sources)),
     }
     return {
-        name: score(lines, joined(references), lowercase=True).bleu
+        name: score(lines, join_lines(references), lowercase=True).bleu
         for name, lines in outputs.items()
     }
 
 
-def intact(translator: Translator, cases: list[tuple[str, str]]) -> float:
-    """The percentage that arrives. Case counts if the model has it; a number may swap . and ,"""
+def copy_accuracy(translator: Translator, cases: list[tuple[str, str]]) -> float:
+    """The percentage copied correctly. Case counts for a cased model. A number may swap . and ,"""
     lines, found = translator.translate([source for source, _ in cases]), 0
     for (_, kept), line in zip(cases, lines, strict=True):
         pattern = re.escape(kept) if re.search("[A-Za-z]", kept) else re.sub("[.,]", "[.,]", kept)
@@ -62,10 +62,10 @@ def intact(translator: Translator, cases: list[tuple[str, str]]) -> float:
 
 
 def copying_cases(pairs: list, split: str, seen: set[str]) -> dict[str, list[tuple[str, str]]]:
-    """Each split has its own half of the probes. A name that training has seen is left out."""
-    rng, mine = Random(0), {name: items[split == "test" :: 2] for name, items in PROBES.items()}
+    """Each split has its own half of the probes. Names from the training data are left out."""
+    rng, probes = Random(0), {name: items[split == "test" :: 2] for name, items in PROBES.items()}
     people, places = (
-        [n for n in mine[kind] if n.lower() not in seen] for kind in ("people", "places")
+        [n for n in probes[kind] if n.lower() not in seen] for kind in ("people", "places")
     )
     about_tom = [a for a, b in pairs if len(re.findall(r"\bTom\b", a)) == 1 and "Tom" in b]
     names = [(re.sub(r"\bTom\b", name := rng.choice(people), a), name) for a in about_tom]
@@ -77,35 +77,35 @@ def copying_cases(pairs: list, split: str, seen: set[str]) -> dict[str, list[tup
         "{kept}": lambda: rng.choice(PROBES["kept"]),
     }  # fmt: skip
 
-    def filled(kind: str) -> list[tuple[str, str]]:
+    def fill_templates(kind: str) -> list[tuple[str, str]]:
         cases = []
-        for template in mine[kind] * 10:
-            values = {slot: draw() for slot, draw in shapes.items() if slot in template}
+        for template in probes[kind] * 10:
+            values = {slot: sample() for slot, sample in shapes.items() if slot in template}
             sentence = template.format(**{slot[1:-1]: value for slot, value in values.items()})
             cases += [(sentence, value) for value in values.values()]
         return cases
 
     return {
         "names in place of Tom": names,
-        "surnames and places": filled("with names"),
-        "numbers": filled("with numbers"),
-        "addresses and emoji": filled("with addresses"),
+        "surnames and places": fill_templates("with names"),
+        "numbers": fill_templates("with numbers"),
+        "addresses and emoji": fill_templates("with addresses"),
     }
 
 
-def spelt_cases(split: str) -> dict[str, list[tuple[str, str]]]:
+def number_word_cases(split: str) -> dict[str, list[tuple[str, str]]]:
     """Numbers and times that the drills leave out, in sentences that are not Tatoeba's."""
-    from bundled_drills import clock_time, drawn, number_word
+    from bundled_drills import clock_time, number_word, sample_in_split
 
     rng, cases = Random(0), {}
     for name, make in {"number words": number_word, "clock times": clock_time}.items():
         forms = PROBES[f"with {name}"][split == "test" :: 2]
-        phrases = (drawn(make, rng, split) for _ in range(200))
+        phrases = (sample_in_split(make, rng, split) for _ in range(200))
         cases[name] = [(rng.choice(forms).format(de), en) for de, en in phrases]
     return cases
 
 
-def spelt_right(translator: Translator, cases: list[tuple[str, str]]) -> float:
+def number_word_accuracy(translator: Translator, cases: list[tuple[str, str]]) -> float:
     """The percentage with the right words, or the same in digits, and no further number word."""
 
     def in_words(text: str) -> list[str]:
@@ -125,21 +125,31 @@ def spelt_right(translator: Translator, cases: list[tuple[str, str]]) -> float:
     return 100 * right / len(cases)
 
 
-def negation(translator: Translator, pairs: list) -> float:
-    """The percentage of sentences whose translation says no with "nicht" or "kein", and not without."""
-    no = re.compile(r"(?i)\b(not|no|cannot|never|nothing|nobody|none|neither)\b|n't")
-    nein = re.compile(r" nicht\b|\bk(?=eine?[mnrs]?\b)")
-    denied = [a for a, b in pairs if len(nein.findall(a)) == len(no.findall(b)) == 1]
-    lines = (translator.translate(side) for side in (denied, [nein.sub("", a) for a in denied]))
+def negation_accuracy(translator: Translator, pairs: list) -> float:
+    """The percentage of translations that are negated with "nicht" or "kein", but not without it."""
+    english_negation = re.compile(r"(?i)\b(not|no|cannot|never|nothing|nobody|none|neither)\b|n't")
+    german_negation = re.compile(r" nicht\b|\bk(?=eine?[mnrs]?\b)")
+    negated = [
+        a
+        for a, b in pairs
+        if len(german_negation.findall(a)) == len(english_negation.findall(b)) == 1
+    ]
+    lines = (
+        translator.translate(side)
+        for side in (negated, [german_negation.sub("", a) for a in negated])
+    )
     return (
         100
-        * sum(bool(no.search(a) and not no.search(b)) for a, b in zip(*lines, strict=True))
-        / len(denied)
+        * sum(
+            bool(english_negation.search(a) and not english_negation.search(b))
+            for a, b in zip(*lines, strict=True)
+        )
+        / len(negated)
     )
 
 
 def measure(
-    translator: Translator, sets: dict[str, list], cases: dict[str, list], spelt: dict
+    translator: Translator, sets: dict[str, list], cases: dict[str, list], word_cases: dict
 ) -> dict:
     scores = {name: evaluate(translator, pairs) for name, pairs in sets.items() if name != "IWSLT"}
     talks = translator.translate([source for source, _ in sets["IWSLT"]])
@@ -151,10 +161,11 @@ def measure(
     found = {
         "bleu": {name: result.bleu for name, result in scores.items()},
         "chrf": {name: result.chrf for name, result in scores.items()},
-        "typing": hurry(translator, sets["Tatoeba"]) | paragraphs(translator, sets["Tatoeba"]),
-        "intact": {name: intact(translator, own) for name, own in cases.items()},
-        "meaning": {name: spelt_right(translator, own) for name, own in spelt.items()}
-        | {"negation": negation(translator, sets["Tatoeba"])},
+        "typing": bleu_by_typing_style(translator, sets["Tatoeba"])
+        | bleu_on_paragraphs(translator, sets["Tatoeba"]),
+        "intact": {name: copy_accuracy(translator, own) for name, own in cases.items()},
+        "meaning": {name: number_word_accuracy(translator, own) for name, own in word_cases.items()}
+        | {"negation": negation_accuracy(translator, sets["Tatoeba"])},
     }
     rounded = {kind: {name: round(x, 1) for name, x in own.items()} for kind, own in found.items()}
     return rounded | {"signatures": {name: result.signature for name, result in scores.items()}}
@@ -173,9 +184,11 @@ if __name__ == "__main__":
         for w in re.findall(r"\w+", " ".join(pair).lower())
     }
     cases = copying_cases(sets["Tatoeba"], split or "test", seen)
-    spelt = spelt_cases(split or "test")
+    word_cases = number_word_cases(split or "test")
     if split == "valid":
-        print(measure(Translator.load(model), sets | {"IWSLT": sets["IWSLT"][::7]}, cases, spelt))
+        print(
+            measure(Translator.load(model), sets | {"IWSLT": sets["IWSLT"][::7]}, cases, word_cases)
+        )
         sys.exit()
-    scores = measure(Translator.load(model), sets, cases, spelt)
+    scores = measure(Translator.load(model), sets, cases, word_cases)
     record("bundled", "make bench-bundled", **scores, cases={k: len(v) for k, v in cases.items()})

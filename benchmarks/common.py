@@ -19,7 +19,7 @@ from annotated_transformer import Corpus, ModelFolder, evaluate, train
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "annotated_transformer" / "stored" / "results"
-LATEST = "decd714"  # the release that no speed may fall behind
+LATEST = "decd714"  # the release that speeds are compared with
 
 
 def check_out(commit: str, folder: str) -> None:
@@ -64,7 +64,7 @@ def record(name: str, command: str, **results: Any) -> None:
 
 
 def median_seconds(work: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Time the contenders in turns, after a warm-up, so that drift hits all of them alike."""
+    """Time the functions in turns, after a warm-up, so that drift affects all of them equally."""
     times: dict[str, list[float]] = {name: [] for name in work}
     for _ in range(rounds + 1):
         for name, run in work.items():

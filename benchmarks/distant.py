@@ -24,13 +24,13 @@ def examples(task: str, rows: int) -> tuple[Tensor, Tensor, Tensor]:
     order = torch.rand(rows, LENGTH).argsort(dim=1)
     names = order // 2
     if task == "twin":  # one position of each pair shows a value, and the other must predict it
-        truth, shown = torch.randint(VALUES, (rows, LENGTH // 2)).gather(1, names), order % 2 == 0
+        labels, shown = torch.randint(VALUES, (rows, LENGTH // 2)).gather(1, names), order % 2 == 0
     else:  # a single position shows a value, and all the others must predict it
-        truth, shown = torch.randint(VALUES, (rows, 1)).expand(-1, LENGTH), order == 0
-    return names, truth.where(shown, BLANK), truth.where(~shown, NOT_ASKED)
+        labels, shown = torch.randint(VALUES, (rows, 1)).expand(-1, LENGTH), order == 0
+    return names, labels.where(shown, BLANK), labels.where(~shown, NOT_ASKED)
 
 
-class Reader(nn.Module):
+class TokenClassifier(nn.Module):
     """Only an encoder, because a decoder's exact cross-attention could solve the task for it."""
 
     def __init__(self, attention: str) -> None:
@@ -48,7 +48,7 @@ def run(task: str, attention: str, seed: int) -> dict[str, object]:
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     model, recipe = (
-        Reader(attention),
+        TokenClassifier(attention),
         Options(steps=STEPS, optimizer="muon", schedule="linear", lr=0.02, warmup=10),
     )
     optimizers = make_optimizers(model, recipe)

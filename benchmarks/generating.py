@@ -1,4 +1,4 @@
-"""Greedy generation from real weights in float32, beside transformers, from text to text."""
+"""Greedy generation from real weights in float32, compared with transformers, end to end."""
 
 from unittest.mock import patch
 
@@ -35,11 +35,14 @@ def measure(name):
         )
 
     assert ours() == theirs()
-    written, seconds = (
+    generated, seconds = (
         len(their_tokens()),
         median_seconds({"ours": ours, "plain": with_plain_linear, "transformers": theirs}, 5),
     )
-    return {"tokens": written, **{who: round(written / time, 1) for who, time in seconds.items()}}
+    return {
+        "tokens": generated,
+        **{who: round(generated / time, 1) for who, time in seconds.items()},
+    }
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Trains JoeyNMT on Multi30k and scores it after set amounts of training time.
 
 Runs in JoeyNMT's own environment, from bleu.py. It gets the `cpu` preset's width and vocabulary,
-and a warm-up and rate that suit a short Adam run. One run serves all the times, since its schedule
+and a warm-up and learning rate that suit a short Adam run. One run serves all the times, since its schedule
 does not depend on the budget.
 """
 
@@ -57,7 +57,7 @@ def main(data: str, minutes: list[float], folder: Path) -> None:
     corpus = load_corpus(data)
     tokenizer = BpeTokenizer.learn({"both": [text for pair in corpus.train for text in pair]}, 7000)
     (folder / "vocabulary").write_text("".join(f"{i}\n" for i in range(4, len(tokenizer))))
-    for split in "train", "test":  # ids as words, so that both systems see the very same tokens
+    for split in "train", "test":  # ids as words, so that both systems see exactly the same tokens
         for language, texts in zip(
             ("de", "en"), zip(*getattr(corpus, split), strict=True), strict=True
         ):

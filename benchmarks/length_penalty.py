@@ -16,7 +16,7 @@ STEPS, SENTENCES = 900, 1000
 
 
 def sweep(translator: Translator, pairs: list) -> dict[str, list[float]]:
-    """Each penalty's BLEU and chrF without case, and its length as a share of the references'."""
+    """Each penalty's BLEU and chrF without case, and its length as a fraction of the references'."""
     sources, references = zip(*pairs, strict=True)
     results = {"bleu": [], "chrf": [], "length": []}
     for penalty in PENALTIES:

@@ -1,4 +1,4 @@
-"""Vectors, labels and texts from real weights in float32, beside transformers, from input to answer."""
+"""End-to-end inference time of pretrained models in float32, compared with transformers."""
 
 import torch
 import transformers
@@ -66,14 +66,14 @@ def transcribe(name):
 
     def theirs():  # told the language, since it would run its encoder twice to find it out
         samples = ours.samples(file).numpy()
-        heard = prepare(samples, sampling_rate=16_000, return_tensors="pt").input_features
-        [ids] = peer.generate(heard, language="en", task="transcribe")
+        features = prepare(samples, sampling_rate=16_000, return_tensors="pt").input_features
+        [ids] = peer.generate(features, language="en", task="transcribe")
         return prepare.decode(ids, skip_special_tokens=True).strip()
 
     return lambda: ours.transcribe(file), theirs
 
 
-def classify_picture(name):
+def classify_image(name):
     (ours, peer), file = both(name, "AutoModelForImageClassification"), STORED / "cat.jpg"
     prepare = transformers.ViTImageProcessorPil.from_pretrained(name)
 
@@ -93,7 +93,7 @@ WORK = {
     "google-t5/t5-small": (generate, "translate a sentence"),
     "google/flan-t5-small": (generate, "translate a sentence"),
     "openai/whisper-base": (transcribe, "transcribe 5 seconds"),
-    "google/vit-base-patch16-224": (classify_picture, "classify a picture"),
+    "google/vit-base-patch16-224": (classify_image, "classify a picture"),
 }
 
 

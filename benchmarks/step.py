@@ -1,4 +1,4 @@
-"""A whole training step beside torch.nn.Transformer, and where the time of ours goes."""
+"""A whole training step compared with torch.nn.Transformer, and a profile of ours."""
 
 import math
 from collections import Counter

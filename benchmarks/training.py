@@ -1,7 +1,7 @@
-"""Training steps a second on IWSLT with the `cpu` preset: today's code against a release's.
+"""Training steps per second on IWSLT with the `cpu` preset: today's code against a release's.
 
 Each trains the same model from the same seed in a process of its own, and they take turns of a few
-steps, so that a drifting machine slows both alike. Takes the place of IWSLT's files.
+steps, so that a drifting machine slows both equally. Takes the path of IWSLT's files.
 """
 
 import json
@@ -17,7 +17,7 @@ STEPS, TURN = 1000, 20
 
 
 def serve(code: str, data: str, precision: str, steps: str) -> None:
-    """Take a turn for each line of standard input, with the package that lies in `code`."""
+    """Take a turn for each line of standard input, with the package in the folder `code`."""
     sys.path.insert(0, code)
     from common import peak_mib
 
@@ -45,7 +45,7 @@ def paired(codes: dict[str, object], data: str, precision: str, steps: int) -> d
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with ExitStack() as stack:
         workers = {}
-        for name, code in codes.items():  # one at a time: two would fight over the cores
+        for name, code in codes.items():  # one at a time: two would compete for the cores
             command = [sys.executable, __file__, code, data, precision, str(steps)]
             workers[name] = stack.enter_context(subprocess.Popen(command, **pipes))
             workers[name].stdout.readline()  # the first turn includes the start

@@ -1,7 +1,7 @@
 """Beam 5 on Multi30k's validation sentences: today's code, a release's, and CTranslate2.
 
 All three use the release's bundled model in float32.
-Each works in a process of its own, and they take turns. Takes Multi30k's place.
+Each works in a process of its own, and they take turns. Takes Multi30k's path.
 """
 
 import json
@@ -40,7 +40,7 @@ def ctranslate2_engine(translator, folder: Path):
 
 
 def serve(engine: str, code: str, release: str, data: str) -> None:
-    """Translate once for each line of standard input, with the package that lies in `code`."""
+    """Translate once for each line of standard input, with the package in the folder `code`."""
     sys.path.insert(0, code)
     import annotated_transformer as package
     from annotated_transformer.translation.scoring import score

@@ -1,4 +1,4 @@
-"""Write each lab's blank copy into the package, which hands it to the reader."""
+"""Write each lab's blank copy into the package, where the `labs` command finds it."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The notebooks in reading order, and the code that lies inside their folded solutions."""
+"""The notebooks in reading order, and the code inside their folded solutions."""
 
 import copy
 import re
@@ -10,9 +10,9 @@ from nbformat import NotebookNode
 ROOT = Path(__file__).resolve().parents[1]
 BOOK = ROOT / "nbs"
 BLANKS = Path("annotated_transformer", "stored", "labs")
-ONWARD = "onward"  # the id of a chapter's last cell, which links to its neighbours
+ONWARD = "onward"  # the id of a chapter's last cell, which links to its neighbors
 SETUP, COLAB = "setup", "colab"  # the ids of the cells that let a notebook run anywhere
-DOWNLOADS = '= load_pretrained("'  # the code by which we know a notebook that needs a network
+DOWNLOADS = '= load_pretrained("'  # a notebook that contains this code needs a network
 TRAINING_RUNS = {
     "01_bert",
     "01_language_model",
@@ -45,7 +45,7 @@ def is_chapter(path: Path) -> bool:
 
 
 def is_appendix(path: Path) -> bool:
-    """Such a notebook is the source of a module, and no page of the site."""
+    """An appendix notebook is the source of a module, and is not on the site."""
     return path.is_relative_to(BOOK / "appendix")
 
 
@@ -98,7 +98,7 @@ def _as_markdown(cell: NotebookNode) -> str:
 
 
 def folded(notebook: NotebookNode) -> NotebookNode:
-    """The reverse: that code, and what it printed, go back inside the fold."""
+    """The reverse of `unfolded`: put that code and its output back inside the solution."""
     notebook = copy.deepcopy(notebook)
     blocks = (_as_markdown(cell) for cell in notebook.cells if cell.metadata.get("fold"))
     for cell in filter(is_solution, notebook.cells):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from book import ROOT
 from site_pages import finish, patterns_script, prepare
-from site_search import mend_search
+from site_search import update_search_index
 
 from annotated_transformer.course import write_labs
 
@@ -82,7 +82,7 @@ def build(copy: Path) -> None:
     write_labs(docs / "labs" / "blank")
     for page in docs.rglob("*.html"):
         finish(page, docs)
-    mend_search(docs / "search.json")
+    update_search_index(docs / "search.json")
     readme = (copy / "README.md").read_text("utf-8").partition("## Contents")[0]
     readme += "[The contents](index.ipynb) list every chapter.\n"
     readme = re.sub(r"\]\((?!https?:)([^)]+\.ipynb)", r"](nbs/\1", readme).replace(

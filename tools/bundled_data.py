@@ -1,6 +1,7 @@
 """Write the bundled model's corpora: python tools/bundled_data.py TATOEBA MULTI30K IWSLT OUT.
 
-All that is particular to German and English is here and in bundled_drills.py. The rest is `train`'s options.
+Everything specific to German and English is here and in bundled_drills.py. The rest of the recipe
+consists of options of `train`.
 """
 
 import sys
@@ -20,15 +21,15 @@ OPENS_SENTENCE = regex.compile(r"(?:^\W*|[.!?][\"“”]? \W*|[:,] [\"„“»])
 
 
 def words_in(text: str) -> Iterator[tuple[regex.Match, str | None]]:
-    """Each word with the one before it in lower case, or with None if it opens a sentence."""
+    """Yield each word with the previous word in lowercase, or with None if it starts a sentence."""
     previous = None
     for word in WORD.finditer(text):
         yield word, None if OPENS_SENTENCE.match(text, 0, word.start()) else previous
         previous = word[0].lower()
 
 
-class Capitals:
-    """How cased text writes a word inside a sentence: after a given word, or else most often."""
+class Truecaser:
+    """Learns each word's usual capitalization inside a sentence, given the previous word if possible."""
 
     def __init__(self, texts: Sequence[str], guess_by_ending: bool) -> None:
         self.forms, self.endings = defaultdict(Counter), defaultdict(Counter)
@@ -38,7 +39,9 @@ class Capitals:
                     self.forms[word[0].lower()][word[0]] += 1
                     self.forms[previous, word[0].lower()][word[0]] += 1
         for word, forms in self.forms.items():
-            if guess_by_ending and isinstance(word, str):  # a compound is a noun if its end is one
+            if guess_by_ending and isinstance(
+                word, str
+            ):  # a compound is a noun if its last part is
                 for start in range(len(word) - 1):
                     self.endings[word[start:]][forms.most_common(1)[0][0] != word] += 1
 
@@ -64,9 +67,9 @@ class Capitals:
 POLITE = ("sie", "ihnen", "ihre", "ihrem", "ihren", "ihrer", "ihres")
 
 
-def with_capitals(pair: Pair, german: Capitals, english: Capitals) -> Pair:
+def restore_case(pair: Pair, german: Truecaser, english: Truecaser) -> Pair:
     source, target = (set(WORD.findall(side)) for side in pair)
-    # An unknown word that the translator left alone is a name.
+    # An unknown word that is the same on both sides is a name.
     names = {w: w.capitalize() for w in source & target if w not in english.forms and len(w) > 2}
     you, others = target & {"you", "your"}, target & {"they", "them", "their", "she", "her"}
     polite = {w: w.capitalize() if you and not others else w for w in POLITE}
@@ -92,16 +95,16 @@ def write(corpus: Corpus, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    from bundled_drills import drills
+    from bundled_drills import make_drills
 
     *sources, out = sys.argv[1:]
     tatoeba, multi30k, talks = map(load_corpus, sources)
     cased = [*tatoeba.train, *multi30k.train]
-    capitals = Capitals([a for a, _ in cased], True), Capitals([b for _, b in cased], False)
+    capitals = Truecaser([a for a, _ in cased], True), Truecaser([b for _, b in cased], False)
     train, valid = (
-        [with_capitals(p, *capitals) for p in split] for split in (talks.train, talks.valid)
+        [restore_case(p, *capitals) for p in split] for split in (talks.train, talks.valid)
     )
-    everyday = [*tatoeba.train, *drills(tatoeba.train, Random(0))]
+    everyday = [*tatoeba.train, *make_drills(tatoeba.train, Random(0))]
     write(replace(tatoeba, train=everyday), Path(out, "tatoeba"))
     write(multi30k, Path(out, "multi30k"))
     write(replace(talks, train=train, valid=valid), Path(out, "iwslt"))

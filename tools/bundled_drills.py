@@ -1,6 +1,6 @@
-"""Pairs made by rule, for what the corpora seldom have: numbers, times, dates, introductions, tags.
+"""Synthetic pairs ("drills") for what is rare in the corpora: numbers, times, dates, names and tags.
 
-Most put a phrase into one of Tatoeba's sentences, in the place of another of its kind.
+Most are made by replacing a phrase in a Tatoeba sentence with another of the same kind.
 """
 
 import zlib
@@ -27,14 +27,14 @@ TITLES = {
 }
 
 
-def whole(word: str) -> regex.Pattern:
+def whole_phrase(word: str) -> regex.Pattern:
     return regex.compile(rf"(?<![\w-]){word}(?![\w-]| (?:hundred|thousand))", regex.IGNORECASE)
 
 
-def rewritten(pair: Pair, old: Pair, new: Pair) -> Iterator[Pair]:
+def replace_phrase(pair: Pair, old: Pair, new: Pair) -> Iterator[Pair]:
     if old[0].lower() in pair[0].lower():
         (source, a), (target, b) = (
-            whole(o).subn(n, s) for s, o, n in zip(pair, old, new, strict=True)
+            whole_phrase(o).subn(n, s) for s, o, n in zip(pair, old, new, strict=True)
         )
         if a == b == 1:
             yield source, target
@@ -52,18 +52,19 @@ def any_number(rng: Random) -> Pair:
 
 
 def split_of(german: str) -> str:
-    """A few numbers and times are kept out of the drills, to test with."""
+    """Hold out a few numbers and times from the drills, for validation and testing."""
     if german in BASIC:
         return "train"
     return {0: "valid", 1: "test"}.get(zlib.crc32(german.encode()) % 20, "train")
 
 
-def spelt(number: int, form: str = "cardinal") -> Pair:
+def spell_out(number: int, form: str = "cardinal") -> Pair:
     german, english = (num2words(number, lang=language, to=form) for language in ("de", "en"))
     return german, english.replace(",", "")
 
 
-BASIC = {spelt(number)[0] for number in [*range(21), *range(30, 101, 10)]}  # no rule gives these
+# These number words follow no rule, so the model has to see them in training.
+BASIC = {spell_out(number)[0] for number in [*range(21), *range(30, 101, 10)]}
 
 
 def number_word(rng: Random) -> Pair:
@@ -75,21 +76,21 @@ def number_word(rng: Random) -> Pair:
         1000 * small,
         1000 * rng.randrange(1, 10) + hundreds + small,
     ]
-    german, english = spelt(rng.choices(kinds, weights=[55, 25, 3, 7, 10])[0])
+    german, english = spell_out(rng.choices(kinds, weights=[55, 25, 3, 7, 10])[0])
     return regex.sub("^ein(?=hundert|tausend)", rng.choice(["ein", ""]), german), english
 
 
 def clock_time(rng: Random) -> Pair:
-    """German counts the half hour towards the next hour, and English from the last."""
+    """German counts the half hour toward the next hour, and English from the last."""
     hour, minutes = rng.randint(1, 12), rng.choice([5, 10, 20, 5, 10, 20, 25, rng.randint(2, 19)])
     (de, en), (_, en_last), (de_few, en_few) = (
-        spelt(hour),
-        spelt((hour - 2) % 12 + 1),
-        spelt(minutes),
+        spell_out(hour),
+        spell_out((hour - 2) % 12 + 1),
+        spell_out(minutes),
     )
     de_unit, en_unit = (" Minuten", " minutes") if minutes % 5 or rng.random() < 0.2 else ("", "")
     (de_many, en_many), on_the_hour = (
-        spelt(rng.randint(10, 59)),
+        spell_out(rng.randint(10, 59)),
         f"{'ein' if hour == 1 else de} Uhr",
     )
     quarter = rng.choice(["Viertel", "Viertel", "viertel"])
@@ -121,13 +122,13 @@ DAYS = dict(zip(
 
 
 def date(rng: Random) -> Pair:
-    """With "am", since the ordinal's ending depends on it. X1 and X2 are the translator's stand-ins."""
+    """With "am", since the ordinal's ending depends on it. X1 and X2 are placeholders."""
     day, (de, en), year = (
         rng.randint(1, 31),
         rng.choice(list(MONTHS.items())),
         rng.randint(1800, 2060),
     )
-    (de_nth, en_nth), (de_day, en_day) = spelt(day, "ordinal"), rng.choice(list(DAYS.items()))
+    (de_nth, en_nth), (de_day, en_day) = spell_out(day, "ordinal"), rng.choice(list(DAYS.items()))
     short = num2words(day, to="ordinal_num")
     german, english = rng.choice([
         (f"{de_nth}n {de}", f"the {en_nth} of {en}"), (f"{de_nth}n {de}", f"the {en_nth} of {en}"),
@@ -137,7 +138,7 @@ def date(rng: Random) -> Pair:
     return f"am {german}", f"on {english}"
 
 
-def drawn(make: Callable[[Random], Pair], rng: Random, split: str = "train") -> Pair:
+def sample_in_split(make: Callable[[Random], Pair], rng: Random, split: str = "train") -> Pair:
     while split_of((pair := make(rng))[0]) != split:
         pass
     return pair
@@ -161,8 +162,8 @@ INTRODUCTIONS = {
 }  # fmt: skip
 
 
-def lexicon(pairs: Sequence[Pair]) -> dict[str, str]:
-    """For a German word, the English one that nearly always comes with it and seldom without."""
+def build_lexicon(pairs: Sequence[Pair]) -> dict[str, str]:
+    """Map each German word to the English word that it nearly always occurs with, if there is one."""
     alone, together = [Counter(), Counter()], Counter()
     for pair in pairs:
         words = [set(WORD.findall(side)) for side in pair]
@@ -175,21 +176,21 @@ def lexicon(pairs: Sequence[Pair]) -> dict[str, str]:
     }
 
 
-def places(pairs: Sequence[Pair], phrases: Sequence[Pair]) -> list[tuple[Pair, Pair]]:
+def find_phrases(pairs: Sequence[Pair], phrases: Sequence[Pair]) -> list[tuple[Pair, Pair]]:
     """Each pair that has one of these phrases once on both sides, with that phrase."""
     return [
         (pair, phrase)
         for pair in pairs
         for phrase in phrases
-        if phrase[0] in pair[0] and any(rewritten(pair, phrase, ("", "")))
+        if phrase[0] in pair[0] and any(replace_phrase(pair, phrase, ("", "")))
     ]
 
 
-def drills(pairs: Sequence[Pair], rng: Random) -> Iterator[Pair]:
+def make_drills(pairs: Sequence[Pair], rng: Random) -> Iterator[Pair]:
     words = sorted({word for source, _ in pairs for word in WORD.findall(source.lower())})
-    hours = [spelt(hour) for hour in range(2, 13)]
-    said = [(f"{de} Uhr", f"{en}{end}") for de, en in hours for end in (" o'clock", "")]
-    said += [("halb drei", "2:30"), ("2.30 Uhr", "2:30")]
+    hours = [spell_out(hour) for hour in range(2, 13)]
+    spoken_times = [(f"{de} Uhr", f"{en}{end}") for de, en in hours for end in (" o'clock", "")]
+    spoken_times += [("halb drei", "2:30"), ("2.30 Uhr", "2:30")]
     timed = {
         pair: (f"{de} {old[0]}", f"{en} {old[1]}")
         for de, en in (
@@ -200,7 +201,7 @@ def drills(pairs: Sequence[Pair], rng: Random) -> Iterator[Pair]:
             ("ist", "is"),
         )
         for pair, old in reversed(
-            places([p for p in pairs if "Uhr" in p[0] or "halb" in p[0]], said)
+            find_phrases([p for p in pairs if "Uhr" in p[0] or "halb" in p[0]], spoken_times)
         )
         if f"{de} {old[0]}" in pair[0] and f"{en} {old[1]}" in pair[1]
         if not regex.search(r"[ap]\.m\.|thirty|fifteen", pair[1])
@@ -209,24 +210,25 @@ def drills(pairs: Sequence[Pair], rng: Random) -> Iterator[Pair]:
     times += [(("Es ist Mittag.", "It's noon."), ("Mittag", "noon"))] * (len(times) // 10)
     counted = [
         x
-        for x in places(pairs, list(NUMBERS.items()))
+        for x in find_phrases(pairs, list(NUMBERS.items()))
         if not regex.search(r"Uhr|halb |iertel|\b[Uu]m \w+(?: [a-zäöü]|\W*$)", x[0][0])
     ]
-    days = places(
+    days = find_phrases(
         [p for p in pairs if not regex.search("morning|noon|evening|night", p[1])],
         [(f"am {de}", f"on {en}") for de, en in DAYS.items()],
     )
     for count, where, make in [
         (3000, counted, any_number),
-        (12000, counted, lambda rng: drawn(number_word, rng)),
+        (12000, counted, lambda rng: sample_in_split(number_word, rng)),
         (700, counted, lambda _: ("X1", "X1")),
-        (5000, times, lambda rng: drawn(clock_time, rng)),
+        (5000, times, lambda rng: sample_in_split(clock_time, rng)),
         (400, times, lambda rng: (rng.choice(["X1 Uhr", "X1"]), "X1")),
         (3000, days, date),
     ]:
         for pair, old in rng.choices(where, k=count):
             yield from (
-                tuple(s[0].upper() + s[1:] for s in new) for new in rewritten(pair, old, make(rng))
+                tuple(s[0].upper() + s[1:] for s in new)
+                for new in replace_phrase(pair, old, make(rng))
             )
 
     def name() -> str:
@@ -239,10 +241,12 @@ def drills(pairs: Sequence[Pair], rng: Random) -> Iterator[Pair]:
         for first, titles in TITLES.items():
             if first in pair[1] and rng.random() < (0.02 if first == "Tom" else 0.2):
                 surname, (de, en) = invent_name(words, rng), rng.choice(titles)
-                yield from rewritten(pair, (first, first), (f"{de} {surname}", f"{en} {surname}"))
-    english = lexicon(pairs)
+                yield from replace_phrase(
+                    pair, (first, first), (f"{de} {surname}", f"{en} {surname}")
+                )
+    english = build_lexicon(pairs)
     for pair in rng.sample(pairs, min(len(pairs), 4000)):
         if known := [word for word in WORD.findall(pair[0])[1:] if word in english]:
             old = (word := rng.choice(known)), english[word]
             if regex.search(rf" {old[1]}(?![\w'])", pair[1]):
-                yield from rewritten(pair, old, (f"X1 {old[0]} X2", f"X1 {old[1]} X2"))
+                yield from replace_phrase(pair, old, (f"X1 {old[0]} X2", f"X1 {old[1]} X2"))

@@ -84,7 +84,7 @@ def in_kernel(path: Path, save: bool, echo: bool) -> str:
 
 
 def in_this_process(path: Path) -> str:
-    """The same without a kernel, whose start and imports take longer than most notebooks do."""
+    """Run a notebook without a kernel, since starting one takes longer than most notebooks do."""
     cells = unfolded(read(path)).cells
     os.chdir(path.parent)
     shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))

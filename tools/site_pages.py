@@ -17,14 +17,14 @@ from annotated_transformer.course.handouts import stub_answers
 from annotated_transformer.text.typography import PATTERNS, pattern
 
 READING = ["patterns", "trigrams", "tokenizer", "model", "pasted", "reading", "figures"]
-SCRIPTS = {  # by the id of the element that they bring to life
+SCRIPTS = {  # by the id of the element that they make interactive
     "translator": [*READING, "translator"],
     "walk": [*READING, "stages", "diagram", "follow"],
 }
 
 
 def patterns_script() -> str:
-    """The library's table of patterns, and the endings of hosts and files, as the page reads them."""
+    """The library's table of patterns, with the domain and file endings, as JavaScript."""
     table = {name: pattern(name).pattern for name in PATTERNS["patterns"]}
     rules = Path(publicsuffixlist.PSLFILE).read_text("utf-8").splitlines()
     domains = {rule.rpartition(".")[2] for rule in rules if rule and not rule.startswith("//")}
@@ -90,9 +90,10 @@ def with_quotes(text: str, folder: Path) -> str:
 
 
 def site_links(text: str) -> str:
-    """Links name a section as JupyterLab does. Quarto drops the capitals and the punctuation.
+    """Links name a section as JupyterLab does, but Quarto drops capitals and punctuation.
 
-    An address of the walk, which has a `=`, stays. A link with a definition's name for its title goes to that very line.
+    A link to a view of "Follow a token" contains `=` and is left unchanged. A link whose title is
+    the name of a definition goes to that definition's line.
     """
     text = re.sub(
         r"(?:(?<=\.ipynb#)|(?<=\]\(#))[^)\s=]+(?=[)\s])",

@@ -1,4 +1,4 @@
-"""Quarto's search index, with no answers in it, and with the glossary's words at their chapters."""
+"""Remove the answers from Quarto's search index, and link the glossary's terms to their chapters."""
 
 import html
 import json
@@ -16,19 +16,19 @@ def may_hold_an_answer(entry: dict) -> bool:
     return section in ("check-yourself", "exercises") or (is_lab and bool(section))
 
 
-def taught(index: list[dict]) -> Iterator[dict]:
-    """An entry for each word. Quarto puts a section first whose name is just what was typed."""
+def glossary_entries(index: list[dict]) -> Iterator[dict]:
+    """Yield an entry for each term. Quarto ranks a section first if its name equals the query."""
     pages = {entry["href"].partition("#")[0]: entry for entry in index}
     glossary = "\n".join(cell.source for cell in read(BOOK / "reference" / "glossary.ipynb").cells)
     rows = re.findall(r"^\| (.*) \| (.*) \| \[.*\]\((.*)\) \|$", site_links(glossary), re.M)
     for terms, meaning, link in rows:
         href = re.sub(r"(?:\d+_)?(\w+)\.ipynb", r"\1.html", link.removeprefix("../"))
         for term in terms.split(", "):
-            own = {"href": href, "section": term, "text": f"{terms}: {meaning}"}
-            yield pages[href.partition("#")[0]] | own | {"objectID": f"{href} {term}"}
+            fields = {"href": href, "section": term, "text": f"{terms}: {meaning}"}
+            yield pages[href.partition("#")[0]] | fields | {"objectID": f"{href} {term}"}
 
 
-def mend_search(path: Path) -> None:
+def update_search_index(path: Path) -> None:
     index = [e for e in json.loads(path.read_text("utf-8")) if not may_hold_an_answer(e)]
     for entry in (entry for entry in index if "#" not in entry["href"]):
         page = (path.parent / entry["href"]).read_text("utf-8")
@@ -38,4 +38,6 @@ def mend_search(path: Path) -> None:
             subtitle.insert(0, topic)
         entry["text"] = ". ".join([*map(html.unescape, subtitle), entry["text"]])
     index.sort(key=lambda entry: entry["objectID"])  # pages are rendered in no fixed order
-    path.write_text(json.dumps([*taught(index), *index], ensure_ascii=False, indent=1), "utf-8")
+    path.write_text(
+        json.dumps([*glossary_entries(index), *index], ensure_ascii=False, indent=1), "utf-8"
+    )

@@ -1,4 +1,4 @@
-"""Write nbs/site/trigrams.js, by which the page tells whether a text looks German.
+"""Write nbs/site/trigrams.js, which the page uses to tell whether a text looks German.
 
 Usage: python tools/site_trigrams.py TATOEBA_FOLDER
 """

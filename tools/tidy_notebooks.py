@@ -44,13 +44,13 @@ def collapse(cell: NotebookNode) -> None:
         return
     cell.metadata["jupyter"] = {"source_hidden": True}
     lines = cell.source.split("\n")
-    usual = "Code for the figure" if "#| fig-alt" in cell.source else "Code for the table"
+    default = "Code for the figure" if "#| fig-alt" in cell.source else "Code for the table"
     summary = next((x for x in lines if x.startswith("#| code-summary")), None)
-    first = summary or f'#| code-summary: "{usual}"'
+    first = summary or f'#| code-summary: "{default}"'
     cell.source = "\n".join([first, *(line for line in lines if line != summary)])
 
 
-def onward(path: Path, order: list[Path]) -> NotebookNode:
+def navigation_cell(path: Path, order: list[Path]) -> NotebookNode:
     def link(other: Path, text: str) -> str:
         return f"[{text}]({Path(os.path.relpath(other, path.parent)).as_posix()})"
 
@@ -79,7 +79,7 @@ def write_generated_cells(path: Path, notebook: NotebookNode, order: list[Path])
         counts = {cell.id: cell.get("execution_count") for cell in notebook.cells}
         notebook.cells = [cell for cell in notebook.cells if cell.id not in (ONWARD, SETUP, COLAB)]
         notebook.cells[1:1] = setup_cells(path, notebook, address())
-        notebook.cells.append(onward(path, order))
+        notebook.cells.append(navigation_cell(path, order))
         for cell in (cell for cell in notebook.cells if cell.id == SETUP):
             cell.execution_count = counts.get(SETUP)
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code" and is_appendix(path)):
@@ -104,7 +104,7 @@ def main() -> int | str:
         }
         for path, copy in copies.items():
             nbformat.write(unfolded(read(path)), copy)
-        faults = ruff("check", "--fix", scratch) or ruff("format", scratch)
+        errors = ruff("check", "--fix", scratch) or ruff("format", scratch)
         for path, copy in copies.items():
             notebook = folded(read(copy))
             write_generated_cells(path, notebook, order)
@@ -114,7 +114,7 @@ def main() -> int | str:
                 untidy.append(os.path.relpath(path))
                 if not checking:
                     nbformat.write(notebook, path)
-    return f"Untidy: {', '.join(untidy)}. Run `make format`." if checking and untidy else faults
+    return f"Untidy: {', '.join(untidy)}. Run `make format`." if checking and untidy else errors
 
 
 if __name__ == "__main__":

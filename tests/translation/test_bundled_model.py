@@ -113,11 +113,12 @@ def test_the_drills_tell_the_time_and_keep_their_test_phrases_back(recipe):
         ("Er kommt um acht Uhr.", "He comes at eight."),
         ("Er kommt am Montag.", "He comes on Monday."),
     ]
-    made = dict(drills.drills(pairs * 9, rng))
+    made = dict(drills.make_drills(pairs * 9, rng))
     assert made["Er kommt am siebzehnten Juni."] == "He comes on the seventeenth of June."
     assert made["Wir sind dreiundzwanzig."] == "We are twenty-three."
     assert all(map(recipe.keeps_its_numbers, made.items()))
     for form, make in ("Wir sind {}.", drills.number_word), ("Er kommt um {}.", drills.clock_time):
         assert (
-            not {form.format(drills.drawn(make, rng, "test")[0]) for _ in range(99)} & made.keys()
+            not {form.format(drills.sample_in_split(make, rng, "test")[0]) for _ in range(99)}
+            & made.keys()
         )
