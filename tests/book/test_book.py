@@ -96,7 +96,7 @@ def test_nothing_to_skip_is_in_the_way(path):
         assert "\n## Sources\n" in prose(path)
 
 
-def test_a_chapter_links_to_its_neighbours_and_has_one_name():
+def test_a_chapter_links_to_its_neighbors_and_has_one_name():
     contents = read(BOOK / "index.ipynb").cells[-1].source
     for before, path in zip(CHAPTERS, CHAPTERS[1:], strict=False):
         assert f"[{title(path)} →]" in read(before).cells[-1].source

@@ -100,18 +100,21 @@ def output_of(notebook, code):
     return notebook.locator(".jp-CodeCell", has_text=code).locator(".jp-OutputArea")
 
 
-def run_all_and_stop(page, notebook, code):
+def run_all_and_stop(page, notebook, code, progress="tokens/s"):
+    """Press Stop once the cell with `code` shows `progress`, which means that it is training."""
     command(page, "notebook:clear-all-cell-outputs")
     command(page, "notebook:run-all-cells")
-    expect(output_of(notebook, code)).to_contain_text("tokens/s", timeout=LONG)
+    expect(output_of(notebook, code)).to_contain_text(progress, timeout=LONG)
     page.locator("[data-command='notebook:interrupt-kernel']:visible").click()
 
 
 def test_stop_leaves_the_iwslt_chapter_with_translations_and_a_score(browser_page, lab):
     notebook = opened(browser_page, lab, "04_translation/06_iwslt.ipynb", DATA="synthetic")
-    run_all_and_stop(browser_page, notebook, "opt = muon(model)")
-    expect(output_of(notebook, "opt = muon(model)")).to_contain_text("Stopped.")
-    expect(output_of(notebook, "test[:50]")).to_contain_text("on 50 sentences", timeout=LONG)
+    training = "checkpoints = fit(model, opt)"
+    run_all_and_stop(browser_page, notebook, training, re.compile(r"step [\d,]+ of [\d,]+"))
+    expect(output_of(notebook, training)).to_contain_text("Stopped.")
+    scores = output_of(notebook, "test_pairs[:limit]")
+    expect(scores).to_contain_text("on 50 sentences", timeout=LONG)
     expect(output_of(notebook, "unused_folder(RUNS")).to_contain_text("iwslt-1", timeout=LONG)
     assert "Traceback" not in notebook.inner_text()
 
@@ -126,7 +129,9 @@ def test_stop_in_train_gives_one_line(browser_page, lab):
 def test_the_cells_below_a_stopped_experiment_work(browser_page, lab):
     name = "06_experiments/03_your_own_idea.ipynb"
     notebook = opened(browser_page, lab, name, DATA="synthetic", STEPS=5000)
-    run_all_and_stop(browser_page, notebook, "callbacks=[advance_bar]")
+    run_all_and_stop(
+        browser_page, notebook, "callbacks=[advance_bar]", re.compile(r"\d+%\|.* left")
+    )
     expect(output_of(notebook, "callbacks=[advance_bar]")).to_contain_text("Interrupted at step")
     notebook.locator(".jp-CodeCell .cm-content", has_text="results = compare(").click()
     command(browser_page, "notebook:run-all-below")

@@ -224,7 +224,9 @@ def test_a_source_link_opens_the_definition(page, site):
     assert page.get_by_role("link", name="Source", exact=True).count() == sum(
         "#def-" in link for link in links
     )
-    page.locator("#decoder").get_by_role("link", name="Source").click()  # second in a folded cell
+    page.locator("#decoder").get_by_role(
+        "link", name="Source"
+    ).click()  # not first in its folded cell
     expect(page.locator(":target")).to_have_text("class Decoder")
     expect(page.locator(":target")).to_be_in_viewport()
 
