@@ -31,7 +31,7 @@ def read_code_cells(path: Path) -> list[str]:
     """The source of each code cell of a notebook."""
     try:
         if path.stat().st_size > 100 * 2**20:
-            raise OSError(f"{path.name} is past the limit of 100 MiB. Clear its outputs.")
+            raise OSError(f"{path.name} is over the limit of 100 MiB. Clear its outputs.")
         cells = json.loads(path.read_bytes())["cells"]
         return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     except (ValueError, KeyError, TypeError, RecursionError) as error:

@@ -285,7 +285,7 @@ def _check_extent(sheet_xml: bytes, path: Path) -> None:
     height = max(int(row) for _, row in cells)
     if width * height > _MAX_EMPTY_CELLS + 10 * len(cells):
         raise InputError(
-            f"{path} has a sheet that reaches to {letters.decode()}{height}, past the limit of "
+            f"{path} has a sheet that reaches to {letters.decode()}{height}, over the limit of "
             f"{_MAX_EMPTY_CELLS:,} empty cells. Delete the stray cell, or save the sheet as CSV."
         )
 
