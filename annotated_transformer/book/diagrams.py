@@ -162,7 +162,7 @@ def architecture_map(*lit: str) -> Diagram:
         linewidth=2,
     )
     d.shape(6.8, 4.98, "T × vocabulary", -1)
-    d.part(5.75, 5.25, "probabilities of the next token: dog", 3.1)
+    d.part(5.75, 5.25, "next-token probabilities at each position", 3.1)
     legend = (
         "S: tokens in the source\nT: tokens in the target so far\nd: features in a token's vector"
     )

@@ -17,7 +17,7 @@ from ..errors import InputError
 # %% ../../nbs/02_model/04_masks.ipynb #52f37de8
 def subsequent_mask(size: int) -> Tensor:
     """The causal mask, `(1, size, size)`, which hides every subsequent (later) position."""
-    positions = torch.arange(size)  # below, [None, :] makes this a row, and [:, None] a column
+    positions = torch.arange(size)
     return (positions[None, :] <= positions[:, None]).unsqueeze(0)
 
 # %% ../../nbs/02_model/04_masks.ipynb #5b91a9be
