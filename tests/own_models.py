@@ -41,7 +41,7 @@ class Smear(nn.Module):
         return x.cumsum(1) / 4
 
 
-class Learnt(nn.Module):
+class Learned(nn.Module):
     """Positions with no `offset`."""
 
     def __init__(self, d_model):
@@ -124,8 +124,8 @@ def smear(sizes):
     return model
 
 
-def learnt(sizes):
-    (model := sizes.build()).tgt_embed[1] = Learnt(sizes.d_model)
+def learned(sizes):
+    (model := sizes.build()).tgt_embed[1] = Learned(sizes.d_model)
     return model
 
 
@@ -169,7 +169,7 @@ CHANGES = [
     gelu,
     nearby,
     smear,
-    learnt,
+    learned,
     stateful,
     without_biases,
     linear_head,

@@ -12,6 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..errors import InputError
+
 # %% ../../nbs/09_scaling/03_dilated_attention.ipynb #094bbf80
 Pattern = tuple[int, int]  # (segment length, dilation rate)
 

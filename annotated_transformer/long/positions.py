@@ -11,6 +11,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
+from ..errors import InputError  # noqa: F401
 from ..model.attention import MultiHeadedAttention
 from ..model.dropout import Dropout
 from ..model.masks import Mask
@@ -82,9 +83,6 @@ class NoPositions(nn.Module):
 
     def forward(self, x: Tensor, offset: int = 0) -> Tensor:
         return self.dropout(x)
-
-# %% ../../nbs/09_scaling/03_dilated_attention.ipynb #cf36c6ed
-from ..errors import InputError
 
 # %% ../../nbs/09_scaling/03_dilated_attention.ipynb #211a2a19
 AXIAL_SHAPE = (512, 256)  # (rows, columns)

@@ -89,7 +89,7 @@ def test_a_wide_beam_finds_what_exhaustive_search_does(build):
 
 
 @pytest.mark.parametrize(
-    "build", [own.nearby, own.smear, own.learnt, own.raw_scores, own.RecurrentWriter]
+    "build", [own.nearby, own.smear, own.learned, own.raw_scores, own.RecurrentWriter]
 )
 def test_generating_is_a_whole_pass_at_each_step(build):
     model, text = build(LanguageArchitecture(**SIZES, tie_embeddings=False)).eval(), [1, 5, 6]
@@ -104,7 +104,7 @@ def hand_placed(sizes):
 
 
 @pytest.mark.parametrize(
-    "build", [own.gelu, own.nearby, own.learnt, own.without_biases, hand_placed]
+    "build", [own.gelu, own.nearby, own.learned, own.without_biases, hand_placed]
 )
 def test_chunking_the_feed_forward_changes_no_result(build):
     plain = build(TRANSLATOR)
@@ -121,7 +121,7 @@ def test_chunking_the_feed_forward_changes_no_result(build):
     [
         (own.nearby, {"attention": "dilated"}, "Nearby"),
         (own.nearby, {"positions": "rotary"}, "Nearby"),
-        (own.learnt, {"positions": "axial"}, "Learnt"),
+        (own.learned, {"positions": "axial"}, "Learned"),
     ],
 )
 def test_a_variant_does_not_drop_your_code(build, options, part):

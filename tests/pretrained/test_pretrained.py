@@ -53,7 +53,7 @@ SIZES = {
 
 
 def tokenizer_for(family):
-    """Bytes for GPT-2. The others drop a text's first space, and put a start mark in front."""
+    """Bytes for GPT-2. The others drop a text's first space, and put a BOS token in front."""
     made = tokenizers.Tokenizer(models.BPE())
     made.pre_tokenizer, made.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
     if family == "gpt2":

@@ -80,9 +80,9 @@ def test_a_pretrained_model_adapts_and_speculates_as_on_the_cpu(tmp_path):
     base, pairs, found = ROOT / "tests" / "adapter_formats" / "base", [("The dog", " sees")], {}
     for device in "cpu", "cuda":
         lm = load_pretrained(base, device=device)
-        learnt = lm.adapt(pairs, steps=3) + lm.adapt("The dog sees the cat. " * 9, steps=2)
+        learned = lm.adapt(pairs, steps=3) + lm.adapt("The dog sees the cat. " * 9, steps=2)
         rounds = speculate(lm.model, lambda text: text[-2:], [5, 0, 7])
-        found[device] = learnt, list(islice(rounds, 5))
+        found[device] = learned, list(islice(rounds, 5))
     assert found["cuda"][0] == pytest.approx(found["cpu"][0], rel=0.01)
     assert found["cuda"][1] == found["cpu"][1]
     lm.save_adapter(file := tmp_path / "adapter")
