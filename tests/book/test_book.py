@@ -23,6 +23,7 @@ from helpers import ROOT
 from run_notebooks import with_settings
 
 from annotated_transformer import Corpus
+from annotated_transformer.book.helpers import stored
 from annotated_transformer.runs.options import option_names
 from annotated_transformer.runs.presets import language_preset, with_preset
 from annotated_transformer.runs.translation_job import translation_options
@@ -169,3 +170,25 @@ def test_the_options_page_gives_the_defaults_that_a_run_gets():
                     name
                 )
     assert defaults["d_model"].startswith("128") and defaults["optimizer"] == "muon"
+
+
+def stored_text(path):
+    """What a notebook printed and displayed, without its sources."""
+    outputs = [output for cell in unfolded(read(path)).cells for output in cell.get("outputs", [])]
+    return "\n".join(x.get("text") or x.get("data", {}).get("text/markdown", "") for x in outputs)
+
+
+@pytest.mark.parametrize("name, target", [("03_first_translator", 35), ("06_iwslt", 18.5)])
+def test_a_translators_stored_run_reaches_its_target(name, target):
+    text = stored_text(BOOK / "04_translation" / f"{name}.ipynb")
+    [bleu] = re.findall(r"BLEU ([\d.]+), chrF [\d.]+ on [\d,]{5} sentences", text)
+    assert float(bleu) >= target
+
+
+def test_the_iwslt_translator_has_one_score_wherever_it_is_quoted():
+    text = stored_text(BOOK / "04_translation" / "06_iwslt.ipynb")
+    [test_bleu] = re.findall(r"BLEU ([\d.]+), chrF", text)
+    assert f"{test_bleu} BLEU on TED talks" in stored_text(BOOK / "index.ipynb")
+    validation_bleu = stored("ladder")["recipes"]["Muon"]["last"]["bleu"]
+    assert f"beam 4, alpha 1.2: BLEU {validation_bleu}" in text
+    assert re.search(rf"\| \+ Muon \| [\d.]+ \| {validation_bleu} \|", text)
