@@ -121,7 +121,7 @@ def test_compare_takes_the_scores_from_before_the_edit(corpus, baseline, tmp_pat
     with edited(edit):
         train(corpus, runs[1], **OPTIONS)
         assert len(compare(runs).groups) == 2  # The logged losses are true as they are.
-        with pytest.raises(InputError, match=f"{BLAME}.*undo.*evaluate --model .*baseline"):
+        with pytest.raises(InputError, match=f"{BLAME}.*Undo.*evaluate --model .*baseline"):
             compare(runs, pairs, beam=1)
     true = evaluate(Translator.load(baseline), pairs[::-1], beam=1)
     with edited(edit):

@@ -85,10 +85,10 @@ def test_it_reaches_the_score_on_its_card(bundled, real_data):
 
 
 def test_the_recipe_restores_capitals(recipe):
-    german = recipe.Capitals(["Das ist die Tür.", "Wir sehen eine Zeitung."], guess_by_ending=True)
-    english = recipe.Capitals(["Now I see the door."], guess_by_ending=False)
+    german = recipe.Truecaser(["Das ist die Tür.", "Wir sehen eine Zeitung."], guess_by_ending=True)
+    english = recipe.Truecaser(["Now I see the door."], guess_by_ending=False)
     pair = "sehen sie die haustür? okonkwo ist da.", "do you see the door? i see okonkwo."
-    assert recipe.with_capitals(pair, german, english) == (
+    assert recipe.restore_case(pair, german, english) == (
         "Sehen Sie die Haustür? Okonkwo ist da.",
         "Do you see the door? I see Okonkwo.",
     )
