@@ -6,7 +6,6 @@ import platform
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,8 +13,6 @@ from typing import Any
 
 import nbformat
 import torch
-
-from annotated_transformer import Corpus, ModelFolder, evaluate, train
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "annotated_transformer" / "stored" / "results"
@@ -85,18 +82,6 @@ def in_fresh_process(script: str, *arguments: object) -> Any:
     command = [sys.executable, script, *map(str, arguments)]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(output.splitlines()[-1])
-
-
-def train_and_score(corpus: Corpus, pairs: Any, **options: Any) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        score = evaluate(train(corpus, folder, validate_every=10**6, **options), pairs)
-        last = [row for row in ModelFolder(folder).metrics() if "tokens_per_second" in row][-1]
-    return {
-        "bleu": round(score.bleu, 1),
-        "signature": score.signature,
-        "steps": last["step"],
-        "tokens_per_second": round(last["tokens_per_second"]),
-    }
 
 
 def chapter(name: str, **settings: str) -> Any:
