@@ -11,7 +11,7 @@ const likeliest = (probabilities, count) => [...probabilities.keys()].sort((a, b
 const extent = rows => largest(rows.map(row => largest(row.map(number => (isFinite(number) ? Math.abs(number) : 0))))) || 1;
 const tint = number => (number < 0 ? [224, 120, 0] : [30, 125, 215]);  // both show in both themes
 
-// A pixel for each number, which the style sheet stretches. Full colour stands for `scale`.
+// A pixel for each number, which the style sheet stretches. Full color stands for `scale`.
 function pixels(parent, rows, scale) {
   const width = rows.at(-1).length, image = new ImageData(width, rows.length);
   rows.forEach((row, i) => row.forEach((number, j) => image.data.set([...tint(number), (255 * Math.abs(number)) / scale], 4 * (i * width + j))));
@@ -20,7 +20,7 @@ function pixels(parent, rows, scale) {
   return canvas;
 }
 
-// A vector as a strip of colours, which unfolds into its numbers.
+// A vector as a strip of colors, which unfolds into its numbers.
 function strip(parent, vector, scale, label) {
   const fold = add(parent, "details", "", { className: "strip" }), summary = add(fold, "summary");
   pixels(summary, [vector], scale);
@@ -44,7 +44,7 @@ function grid(parent, matrix, rows, columns, followed) {
   });
 }
 
-// Weights as colours alone. A long sentence scrolls, and its labels stay in view.
+// Weights as colors alone. A long sentence scrolls, and its labels stay in view.
 function heatMap(parent, weights, rows, columns) {
   const map = add(scrolling(parent), "div", "", { className: "map" });
   for (const [className, labels] of Object.entries({ columns, rows })) {

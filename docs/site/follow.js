@@ -5,20 +5,20 @@ const element = id => document.getElementById(id);
 for (const id of ["sentence", "walk"]) element(id).className = "live";
 element("sentence").innerHTML = `${FORM}
   <div id="examples" class="chips"></div>
-  <p id="status" role="status">Fetching the model, about 8 MB. Your text stays on your device.</p>
+  <p id="status" role="status">Downloading the model (about 8 MB). Your text stays on your device.</p>
   <div id="outcome" hidden>
     <div id="translations">
-      <fieldset><legend>The whole model. Pick a step.</legend><p id="whole-text" lang="en" aria-live="polite"></p><div id="whole" class="chips"></div></fieldset>
+      <fieldset><legend>The intact model. Pick a step.</legend><p id="whole-text" lang="en" aria-live="polite"></p><div id="whole" class="chips"></div></fieldset>
       <fieldset><legend>The broken model</legend><p id="broken-text" lang="en" aria-live="polite"></p><div id="broken" class="chips"></div></fieldset>
     </div>
     <fieldset id="switches"><legend>Break it. Switch off:</legend>
-      <label><input type="checkbox" value="encoder.positions"> German positions</label>
-      <label><input type="checkbox" value="decoder.positions"> English positions</label>
+      <label><input type="checkbox" value="encoder.positions"> source positional encoding</label>
+      <label><input type="checkbox" value="decoder.positions"> target positional encoding</label>
       <label><input type="checkbox" value="scaling"> scaling of the scores</label>
       <label><input type="checkbox" value="cross-attention"> cross-attention</label>
       <label>one head <select id="off-head"></select></label>
       <label>one residual connection <select id="off-residual"></select></label>
-      <button id="mend">Mend it all</button>
+      <button id="mend">Switch everything back on</button>
     </fieldset>
   </div>`;
 element("walk").innerHTML = `
@@ -148,15 +148,15 @@ function showNumbers(stage, { model, tokenizer }, sentence) {
   offer("head", numbered(WITH_A_HEAD.includes(stage.section) ? heads : 0), head, head => change({ head }), "Head");
   offer("token", half === "encoder" ? source.map(id => [tokenizer.label(id)]) : [], token, token => change({ token }), "Follow");
   const without = missing.length ? ` Switched off: ${switchedOff().map(({ name }) => name).join("; ")}.` : "";
-  element("whose").textContent = `The ${which} model, on its way to writing “${tokenizer.label(written[step])}”.${without}`;
+  element("whose").textContent = `The ${which === "whole" ? "intact" : "broken"} model, at the step that generates “${tokenizer.label(written[step])}”.${without}`;
   drawStage(element("drawn"), stage, { pass, tokenizer, layer, head, row: half === "encoder" ? token : step });
   lightDiagram(stage, layer, model.depth, missing);
   Object.assign(element("again"), {
     hidden: !stage.id.endsWith("feed_forward.residual-sum") || layer + 1 === model.depth[half],
-    textContent: `Go round again, through layer ${layer + 1}`,
+    textContent: `Repeat these stages for layer ${layer + 1}`,
     onclick: () => (visit(STAGES.find(({ block }) => block.half === half && block.inLayer), { layer: layer + 1 }), element("next").focus()),
   });
-  const unknown = view.getAll("off").filter(name => !off.includes(name)).map(name => `The address's switch “${name}” was left on: this page has no such switch, or only one of its kind.`);
+  const unknown = view.getAll("off").filter(name => !off.includes(name)).map(name => `The link asks to switch off “${name}”, which was ignored. Either there is no such switch, or another one of its kind is already off.`);
   return [...warnings(sentence, element("whole-text").textContent, runs.whole), ...unknown];
 }
 
@@ -178,7 +178,7 @@ async function show() {
     const [sentence, another] = reading.sentences;
     if (!element("off-head").length) offerSwitches(reading.model);
     notes = [reading.foreign, sentence.kept.length && `${legend(sentence)}.`, ...reading.notes, ...showNumbers(presentStage(), reading, sentence)];
-    if (another) notes.push(`This page follows one sentence, the first: “${sentence.text}”`);
+    if (another) notes.push(`This page follows only the first sentence: “${sentence.text}”`);
   }
   tell("status", notes.filter(Boolean).join(" "));
 }

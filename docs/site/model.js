@@ -34,7 +34,7 @@ function softmax(scores) {
   return powers.map(power => power / total);
 }
 
-// The learnt weights, and what they do to one vector. Parts have their names in PyTorch.
+// The learned weights, and what they do to one vector. Parts have their names in PyTorch.
 class Model {
   constructor(config, buffer) {
     this.sizes = config.model;

@@ -94,7 +94,7 @@ function splitSentences(text, notes) {
   let previous = "";
   for (const { segment, index } of new Intl.Segmenter("de", { granularity: "sentence" }).segment(withClearBoundaries(text))) {
     const doubt = previous.match(ABBREVIATION);
-    if (doubt) notes.add(`This page cannot tell whether “${doubt}” ends a sentence, and read on.`);
+    if (doubt) notes.add(`This page cannot tell whether “${doubt}” ends a sentence, so it did not split the text there.`);
     else if (!(/\d\. $/.test(previous) && MONTH.test(segment))) cuts.push(index);
     previous = segment;
   }

@@ -31,11 +31,11 @@ async function fetchModel() {
 
 async function load() {
   if (location.protocol === "file:") {
-    throw new Refusal("A page that is opened from a file may not read the model. In the project's folder, run “python -m http.server -d docs”, and open http://localhost:8000.");
+    throw new Refusal("Browsers don't let a page that was opened from a file load the model. In the project's folder, run “python -m http.server -d docs”, and open http://localhost:8000.");
   }
   return (loading ??= fetchModel().catch(error => {
     loading = undefined;
-    throw new Refusal(`The model could not be fetched (${error.message}). Try again.`);
+    throw new Refusal(`The model could not be downloaded (${error.message}). Try again.`);
   }));
 }
 
@@ -72,7 +72,7 @@ const isClearlyEnglish = text => evidence(text).english > 20;
 
 // The text's lines, the sentences that the model gets, and what the reader should know about them.
 async function read(typed) {
-  if (typed.length > MOST_CHARACTERS) throw new Refusal(`That has ${typed.length} characters. This page takes ${MOST_CHARACTERS}.`);
+  if (typed.length > MOST_CHARACTERS) throw new Refusal(`Your text has ${typed.length} characters, but this page accepts at most ${MOST_CHARACTERS}.`);
   if (!/[\p{L}\p{N}]/u.test(typed)) throw new Refusal("Type a German sentence.");
   const { tokenizer, model } = await load(), most = model.limits.max_source_length, notes = new Set();
   const lines = typed.split(/\r\n|[\n\r\u2028\u2029]/).map(line => splitLine(line, tokenizer, notes));
@@ -85,7 +85,7 @@ async function read(typed) {
   const sentences = lines.flatMap(line => line.sentences).filter(({ text }) => text);
   for (const sentence of sentences) sentence.ids = tokenizer.encode(sentence.text);
   const long = sentences.find(({ ids }) => ids.length > most);
-  if (long) throw new Refusal(`That sentence has ${long.ids.length} tokens. The model takes ${most}.`);
+  if (long) throw new Refusal(`That sentence has ${long.ids.length} tokens, but the model accepts at most ${most}.`);
   return { tokenizer, model, lines, sentences, foreign, notes: [...notes] };
 }
 

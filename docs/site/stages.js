@@ -33,7 +33,7 @@ function drawStage(parent, { block, section }, { pass, tokenizer, layer, head, r
     return figure;
   }
 
-  // The followed token's vectors, on one scale of colour, so that their sizes can be compared.
+  // The followed token's vectors, on one scale of color, so that their sizes can be compared.
   function vectors(captions) {
     const found = Object.keys(captions).map(name => trace[`${at}.${name}`][row]), scale = extent(found);
     Object.entries(captions).forEach(([name, caption], i) => {
@@ -56,7 +56,7 @@ function drawStage(parent, { block, section }, { pass, tokenizer, layer, head, r
   }
 
   function ids() {
-    const list = add(figure("ids", "Each token, and its id", { tokens: own.length }), "div", "", { className: "chips" });
+    const list = add(figure("ids", "Each token and its id", { tokens: own.length }), "div", "", { className: "chips" });
     trace[`${half}.ids`].forEach((id, i) => add(add(list, "span", own[i], { className: i === row ? "followed" : "" }), "small", id, { className: "numbers" }));
   }
 
@@ -69,12 +69,12 @@ function drawStage(parent, { block, section }, { pass, tokenizer, layer, head, r
     const stream = trace[`decoder.layers.${model.depth.decoder - 1}.feed_forward.sum`][row];
     const hidden = model.norm("decoder.norm", stream), all = model.probabilities(stream);
     strip(figure("hidden", `The hidden state of ${token}`, { tokens: own.length, d_model }), hidden, extent([hidden]));
-    const frame = figure("probabilities", `The likeliest tokens after ${token}`, { tokens: own.length, vocab });
+    const frame = figure("probabilities", `The most likely tokens after ${token}`, { tokens: own.length, vocab });
     for (const id of likeliest(all, 6)) bar(add(frame, "div"), tokenizer.label(id), all[id]);
   }
 
   function lens() {
-    const table = add(scrolling(figure("lens", `The likeliest tokens after ${token}, if we stopped early`, { tokens: own.length, vocab })), "table", "", { className: "lens" });
+    const table = add(scrolling(figure("lens", `The most likely tokens after ${token}, if we stopped early`, { tokens: own.length, vocab })), "table", "", { className: "lens" });
     const read = (title, name, className = "") => {
       const line = add(table, "tr", "", { className }), all = model.probabilities(trace[name][row]);
       add(line, "th", title, { scope: "row" });
@@ -97,21 +97,21 @@ function drawStage(parent, { block, section }, { pass, tokenizer, layer, head, r
     tokens: ids,
     "tokens-so-far": ids,
     embedding: () => vectors({ embedding: `The embedding of ${token}` }),
-    positions: () => vectors({ embedding: `The embedding of ${token}`, position: `plus the vector of position ${row}`, sum: "starts the residual stream" }),
-    norm: () => vectors({ stream: `The stream of ${token}`, normed: "Its normalized copy" }),
+    positions: () => vectors({ embedding: `The embedding of ${token}`, position: `plus the positional encoding of position ${row}`, sum: "starts the residual stream" }),
+    norm: () => vectors({ stream: `The residual stream of ${token}`, normed: "Its normalized copy" }),
     "queries-and-keys": queriesAndKeys,
     "cross-attention": queriesAndKeys,
-    scores: () => pairs("scores", "Each row's query against each column's key"),
-    mask: () => pairs("masked", "The scores, without the future"),
-    softmax: () => pairs("weights", "The weights"),
+    scores: () => pairs("scores", "The score of each query (row) for each key (column)"),
+    mask: () => pairs("masked", "The scores after the causal mask"),
+    softmax: () => pairs("weights", "The attention weights"),
     values() {
       const weights = trace[`${at}.weights.${head}`][row];
       inHead("value", `Each token's value, and the weight that ${token} gives it`, offered.map((label, j) => `${percent(weights[j])} ${label}`));
       inHead("found", "Their weighted average");
     },
-    "joining-the-heads": () => vectors({ joined: `What the ${heads} heads found for ${token}, end to end`, result: "After the output layer" }),
-    "residual-sum": () => vectors({ stream: `The stream of ${token}`, result: `plus the result of ${block.title}`, sum: "is the new stream" }),
-    "feed-forward": () => vectors({ normed: `The normalized stream of ${token}`, expanded: "Expanded", active: "After the ReLU", result: "Contracted" }),
+    "joining-the-heads": () => vectors({ joined: `The outputs of the ${heads} heads for ${token}, concatenated`, result: "After the output projection" }),
+    "residual-sum": () => vectors({ stream: `The residual stream of ${token}`, result: `plus the output of ${block.title}`, sum: "is the new residual stream" }),
+    "feed-forward": () => vectors({ normed: `The normalized residual stream of ${token}`, expanded: "After the first linear layer", active: "After the ReLU", result: "After the second linear layer" }),
     memory: () => vectors({ sum: `${token} before the first layer`, memory: `${token} in the memory` }),
     probabilities,
     "layer-by-layer": lens,

@@ -56,7 +56,7 @@ class Tokenizer {
   encode(text) {
     text = plain(text).replaceAll("▁", "\ufdd0");
     const tokens = text ? [...("▁" + text.replaceAll(" ", "▁"))] : [];
-    for (;;) {  // a merge that was learnt earlier has a higher score
+    for (;;) {  // a merge that was learned earlier has a higher score
       let best = -Infinity, place = -1;
       for (let i = 0; i + 1 < tokens.length; i++) {
         const score = this.ordinary.get(tokens[i] + tokens[i + 1])?.score;

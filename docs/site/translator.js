@@ -5,17 +5,17 @@ const panel = document.getElementById("translator");
 panel.className += " live";
 panel.innerHTML = `${FORM}
   <p id="english" lang="en" aria-live="polite"></p>
-  <p id="status" role="status">The first translation fetches the model, about 8 MB. Your text stays on your device.</p>
+  <p id="status" role="status">The first translation downloads the model (8 MB). Your text stays on your device.</p>
   <button id="anyway" hidden>Translate it anyway</button>
   <div id="examples" class="chips"></div>
   <div id="result" hidden>
-    <p>Token by token. Choose one to see what else the model considered.</p>
+    <p>These are the generated tokens. Choose one to see the most likely alternatives.</p>
     <div id="written"></div>
     <div id="alternatives"></div>
-    <p>Choose an alternative, and the model goes on from there. <span>Or <a id="follow">follow this token through the model</a>.</span></p>
-    <details><summary>Every head</summary>
+    <p>If you choose an alternative, the model continues from it. <span>Or <a id="follow">follow this token through the model</a>.</span></p>
+    <details><summary>The attention weights of every head</summary>
       <label>Attention <select id="kind"><option>cross<option>encoder<option>decoder</select></label>
-      <p>A row is a token that reads or, in the decoder, the step that writes it. A column is a token that is read.</p>
+      <p>Each row shows where one token looks, and each column is a token that it can look at. In the decoder, a row is labeled with the token that its step generates.</p>
       <div id="heads"></div>
     </details>
   </div>`;
@@ -58,7 +58,7 @@ function showHeads({ model, tokenizer, chosen: { ids, steps, pass } }) {
 async function write(run, sentences) {
   const { model, tokenizer } = run, english = () => run.lines.map(line => joinLine(line, tokenizer)).join("\n");
   const pause = Math.min(180, 2000 / sum(sentences.map(({ ids }) => ids.length)));  // slow enough to watch
-  say("Writing…");
+  say("Translating…");
   part("english").ariaBusy = true;
   for (const sentence of sentences) {
     Object.assign(sentence, { pass: new Pass(model, sentence.ids), steps: [], done: false }).row.replaceChildren();
@@ -78,17 +78,17 @@ async function write(run, sentences) {
   part("english").ariaBusy = false;
   part("english").textContent = english();
   if (sentences.length) {
-    const chances = sentences[0].steps.map(step => step.probabilities[step.token]);
-    choose(run, sentences[0], chances.indexOf(Math.min(...chances)));
+    const probabilities = sentences[0].steps.map(step => step.probabilities[step.token]);
+    choose(run, sentences[0], probabilities.indexOf(Math.min(...probabilities)));
     showHeads(run);
   }
-  const doubts = run.sentences.flatMap(sentence => warnings(sentence, generated(sentence, tokenizer), sentence.steps));
-  say([run.foreign || "Done.", ...run.notes, ...doubts].join(" "));
+  const problems = run.sentences.flatMap(sentence => warnings(sentence, generated(sentence, tokenizer), sentence.steps));
+  say([run.foreign || "Done.", ...run.notes, ...problems].join(" "));
 }
 
 async function translate(text, anyway = false) {
   const run = (current = {});
-  say("Fetching the model…");
+  say("Loading the model…");
   part("result").hidden = part("anyway").hidden = true;
   for (const id of ["english", "written", "heads"]) part(id).replaceChildren();
   part("status").scrollIntoView({ block: "nearest" });
