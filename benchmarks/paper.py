@@ -1,6 +1,6 @@
 """The runs of the part on the paper, made of its chapters' cells: paper.py MULTI30K IWSLT [STUDY...].
 
-All four studies take about nine hours on two cores. Training takes a GPU if there is one. Each
+All four studies take about six hours on two cores. Training takes a GPU if there is one. Each
 finished run is added to paper_runs.jsonl, and the command only trains what that file lacks, so it
 continues after an interruption. Delete the file to train everything again. Afterward, the steps are
 timed on the CPU, with the models taking turns.
@@ -48,9 +48,15 @@ SAME_AS = {
 }
 # As in the paper's table, these rows keep the base model's learning rate.
 SHARE_BASE_LR = {
-    "1 head", "16 heads", "d_k = 8", "d_ff = 2048", "no dropout", "dropout 0.2",
-    "no smoothing", "learned positions", "1 layer", "d_model = 64", "small init",
-}  # fmt: skip
+    "1 head",
+    "16 heads",
+    "d_k = 8",
+    "1 layer",
+    "d_model = 64",
+    "no dropout",
+    "no smoothing",
+    "learned positions",
+}
 
 
 @cache
@@ -110,7 +116,9 @@ def get_runs(pool, study, row, lrs_and_seeds):
 def search_lr(pool, study, row):
     """Double or halve the learning rate until neither helps. Returns the BLEU of each one tried."""
     best, tried = FIRST_LR, {}
-    while untried := [lr for lr in (best, best * 2, best / 2) if lr not in tried]:
+    # The rows of table 3 that search are less stable than the baseline, so they try less first.
+    factors = (1, 0.5, 2) if study == "table_3" else (1, 2, 0.5)
+    while untried := [best * factor for factor in factors if best * factor not in tried]:
         [run] = get_runs(pool, study, row, [(untried[0], SEEDS[0])])
         tried[run["lr"]] = run["bleu"][-1]
         best = max(tried, key=tried.get)
