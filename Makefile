@@ -11,7 +11,7 @@ CPU_TORCH ?= https://download.pytorch.org/whl/cpu
 
 .PHONY: demo test test-all lab first iwslt classic idea format export wheel outputs docs toy-model bundled-model \
 	bench bench-bleu bench-walk bench-ladder bench-ablations bench-paper \
-	bench-generating bench-relatives bench-mistakes bench-blocks bench-rewards bench-translating bench-training bench-bundled bench-processes bench-long bench-distant \
+	bench-generating bench-relatives bench-mistakes bench-blocks bench-text-memory bench-rewards bench-translating bench-training bench-bundled bench-processes bench-long bench-distant \
 	bench-length-penalty
 
 demo: $(READY)
@@ -156,6 +156,9 @@ bench-mistakes: $(READY)
 
 bench-blocks: $(READY)
 	$(BIN)/python benchmarks/blocks.py "$(or $(TEXT),shakespeare)"
+
+bench-text-memory: $(READY)
+	$(BIN)/python benchmarks/text_memory.py "$(or $(TEXT),tinystories)"
 
 bench-rewards: $(READY)
 	$(BIN)/python benchmarks/rewards.py

@@ -8,6 +8,7 @@ __all__ = ['SplitName', 'ModelSrc', 'ModelTgt', 'Kind', 'translate_command', 'ge
 
 # %% ../../nbs/appendix/cli/inference.ipynb #76373f7b
 import json
+import re
 import secrets
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -61,11 +62,14 @@ def _load_model(
         if build:
             raise InputError("--build is for a model that you trained. Leave it out.")
         return library.load_pretrained(name, device=device, adapter=adapter)
-    if adapter:
-        raise InputError("--adapter is for a pretrained model. Leave it out.")
     options: dict[str, Any] = {"device": device, "build": function_named(build), "strict": strict}
-    if (task or library.ModelFolder(name).config()["task"]) == "lm":
-        return library.LanguageModel.load(name, **options)
+    if (task or library.ModelFolder(name).config()["task"]) != "translate":
+        model = library.LanguageModel.load(name, **options)
+        if adapter:
+            model.load_adapter(adapter)
+        return model
+    if adapter:
+        raise InputError("--adapter is for a language model. Leave it out.")
     translator = library.Translator.load(name, **options)
     if length_margin is not None:
         translator.text = replace(translator.text, length_margin=length_margin)
@@ -228,8 +232,9 @@ def evaluate_command(
         Option(help="Score lowercased Moses tokens, as papers on IWSLT14 do."),
     ] = None,
 ) -> None:
-    """Score a translator with sacreBLEU, or a language model by its perplexity on a text file."""
+    """Score a translator with sacreBLEU, or a language model by its perplexity on a file."""
     from annotated_transformer.data.corpus import pairs_to_score
+    from annotated_transformer.language.conversations import load_conversations, read_conversations
     from annotated_transformer.language.text import load_texts, read_running_text
 
     loaded = _load_model(model, build, device, length_margin=length_margin, strict=True)
@@ -237,9 +242,17 @@ def evaluate_command(
         pairs = pairs_to_score(corpus_for(loaded.text, data, src, tgt), split, "test")
         options: Any = {"length_penalty": length_penalty, "split_sentences": split_sentences}
         score = library.evaluate(loaded, pairs, beam=beam, tokenize=tokenize, **options)
+    elif loaded.text.roles and re.search(r"(?i)\.jsonl?(\.gz)?$", data):
+        chats = getattr(load_conversations([data]), split) if split else read_conversations([data])
+        if not chats:
+            raise InputError(f"{data} has no conversations to score. Check it, and --split.")
+        score = loaded._chat_perplexity(chats)
     else:
         whole = split is None and data != "synthetic"
-        text = read_running_text(data) if whole else getattr(load_texts(data), split or "test")
+        if whole:
+            text = read_running_text(data)
+        else:
+            text = str(getattr(load_texts(data, documents=loaded.text.documents), split or "test"))
         if not text:
             raise InputError(f"{data} has no {split} text. Leave --split out to score all of it.")
         score = loaded.perplexity(text)

@@ -46,7 +46,7 @@ Penalty = Annotated[float | None, Option(min=0, help=f"Higher favors longer outp
 Splitting = Annotated[bool | None, Option(help=f"Translate sentence by sentence. {_AS_SAVED}")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Adapter = Annotated[Path | None, Option(help="A pretrained model's LoRA adapter.")]
+Adapter = Annotated[Path | None, Option(help="A language model's LoRA adapter.")]
 Build = Annotated[str | None, Option(help="FILE.py:NAME, the function that builds your own model.")]
 
 # %% ../../nbs/appendix/cli/options.ipynb #07f953b2
@@ -75,13 +75,15 @@ def _in(group: str, help: str, *names: str) -> Any:
 
 
 _COMMON, _DATA = "Common options", "Data and batches"
-_Task = Literal["translate", "lm"]
+_Task = Literal["translate", "lm", "chat"]
 
 
 def train_command(
     data: Annotated[list[str], _in(_COMMON, f"{_SOURCES} Repeat it to mix corpora.")],
     out: Annotated[Path, _in(_COMMON, "The folder for the model and its checkpoints.")],
-    task: Annotated[_Task | None, _in(_COMMON, "lm: language model. Default: translate.")] = None,
+    task: Annotated[
+        _Task | None, _in(_COMMON, "lm and chat train a language model. Default: translate.")
+    ] = None,
     src: Annotated[str | None, _in(_COMMON, "The source's suffix or column. Default: de.")] = None,
     tgt: Annotated[str | None, _in(_COMMON, "The target's suffix or column. Default: en.")] = None,
     resume: Annotated[bool, _in(_COMMON, "Continue the run in --out.", "--resume")] = False,

@@ -33,6 +33,10 @@ _IWSLT17_MIRRORS = {
 }
 _CHAR_RNN = _GITHUB + "karpathy/char-rnn/6f9487a6fe5b420b7ca9afb0d7c078e37c1d1b4e/"
 _PLAYS = _CHAR_RNN + "data/tinyshakespeare/input.txt"
+_TINYSTORIES = (
+    "https://huggingface.co/datasets/roneneldan/TinyStories/resolve/"
+    "f54c09fd23315a6f9c86f9dc80f725de7d8f9c64/TinyStoriesV2-GPT4-valid.txt"
+)
 _POLYAI = _GITHUB + "PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b/"
 _BANKING77_FILES = {
     "banking_data/train.csv": "b06e26ac675513959a63135f11b94ea7786ed02da65db93a5650d8838cbc664b",
@@ -48,7 +52,10 @@ NAMED_CORPORA = {
     "multi30k": [{_MULTI30K + name: checksum} for name, checksum in _MULTI30K_FILES.items()],
 }
 NAMED_TEXTS = {
-    "shakespeare": [{_PLAYS: "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed"}]
+    "shakespeare": [{_PLAYS: "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed"}],
+    "tinystories": [
+        {_TINYSTORIES: "6874bae9a4c1a4e7edcf0e53b86c17817e9cf881fc75ff2368da457b80c0585d"}
+    ],
 }
 NAMED_TABLES = {"banking77": [{_POLYAI + name: sha} for name, sha in _BANKING77_FILES.items()]}
 

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['Pair', 'MAX_LINE_CHARACTERS', 'MAX_UNPACKED_BYTES', 'CHINESE', 'is_text', 'normalize', 'clean_pairs', 'check_size',
-           'check_length', 'open_bytes', 'read_text', 'line_blocks', 'each_line', 'read_lines', 'language_code']
+           'check_length', 'open_bytes', 'read_text', 'text_blocks', 'line_blocks', 'each_line', 'read_lines',
+           'language_code']
 
 # %% ../../nbs/appendix/data/text.ipynb #6591cc5b
 import gzip
@@ -108,6 +109,21 @@ def read_text(path: Path) -> str:
     """All the text of a plain or gzipped file."""
     with open_bytes(path) as stream:
         return "".join(_decode(stream, path))
+
+
+def text_blocks(path: Path) -> Iterator[str]:
+    """The same text in blocks, each of which ends with a line unless that line is very long."""
+    rest = ""
+    with open_bytes(path) as stream:
+        for chunk in _decode(stream, path):
+            rest += chunk
+            end = 1 + max(rest.rfind("\n"), rest.rfind("\r", 0, -1))  # a last CR may start a CRLF
+            if not end and len(rest) > MAX_LINE_CHARACTERS:
+                end = MAX_LINE_CHARACTERS
+            if end:
+                yield rest[:end]
+                rest = rest[end:]
+    yield rest
 
 # %% ../../nbs/appendix/data/text.ipynb #9e9a2832
 def line_blocks(stream: io.BufferedIOBase, name: object) -> Iterator[list[str]]:

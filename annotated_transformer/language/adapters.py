@@ -9,7 +9,7 @@ __all__ = ['Batches', 'text_batches', 'pair_batches', 'train_adapter', 'save_ada
 import hashlib
 import math
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,11 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from ..data.text import is_text
 from ..errors import InputError, notify
 from ..files import write_atomically
 from .answers import Example, answer_log_probs
+from .codec import TextCodec
 from ..model.lora import add_adapters
 from ..progress import ProgressBar
 from ..storage.migrations import format_1_fingerprint
@@ -43,19 +45,36 @@ def _attach(model: Any, rank: int, seed: int = 0) -> None:
 Batches = Iterator[list[Example]]  # endless
 
 
-def text_batches(tokens: Tensor, context: int, seed: int) -> Batches:
-    """Two random windows of 128 tokens a batch. A window's first token serves as its prompt."""
+def text_batches(tokens: Tensor, prefix: Sequence[int], context: int, seed: int) -> Batches:
+    """Two random windows of 128 tokens a batch.
+
+    A window's prompt is the `prefix` that the model expects, or else its first token.
+    """
     if len(tokens) < 32:
         raise InputError("The text has fewer than 32 tokens. Pass the text itself, not its path.")
     windows = tokens.unfold(0, min(128, context, len(tokens) - 1) + 1, 1)
     rng = torch.Generator().manual_seed(seed)
     batches = (windows[torch.randint(len(windows), (2,), generator=rng)] for _ in count())
-    return ([(row[:1], row[1:]) for row in batch.tolist()] for batch in batches)
+    return ([(prefix or row[:1], row[1:]) for row in batch.tolist()] for batch in batches)
 
 
-def pair_batches(pairs: Iterable[Any], tokenizer: Any, context: int, seed: int) -> Batches:
+def _example(pair: Any, codec: TextCodec, context: int, name: str) -> Example:
+    if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(map(is_text, pair))):
+        raise InputError(f"{name} is not two texts. Pass a list of (prompt, answer).")
+    if not all(text.strip() for text in pair):
+        raise InputError(f"{name} has an empty prompt or answer. Fill it in, or leave it out.")
+    prompt, answer = codec.example(*pair)
+    if not (prompt and answer):
+        raise InputError(f"{name} has a text that the tokenizer cannot encode. Leave it out.")
+    length = len(prompt) + len(answer) - 1
+    if length > context:
+        raise InputError(f"{name} has {length:,} tokens, and the model takes {context:,}.")
+    return prompt, answer
+
+
+def pair_batches(pairs: Iterable[Any], codec: TextCodec, context: int, seed: int) -> Batches:
     """Eight (prompt, answer) pairs a batch, shuffled every epoch. All are checked beforehand."""
-    examples = [tokenizer.example(pair, context, f"Pair {n}") for n, pair in enumerate(pairs, 1)]
+    examples = [_example(pair, codec, context, f"Pair {n}") for n, pair in enumerate(pairs, 1)]
     if not examples:
         raise InputError("There is no pair to train on. Pass a list of (prompt, answer).")
     rng = random.Random(seed)
@@ -132,7 +151,8 @@ def _fingerprint(model: Any) -> str:
     frozen = {n.replace(".base.", "."): p for n, p in model.named_parameters() if n not in adapter}
     rotary_base = float(getattr(layer.self_attn, "base", 0))
     gelu = layer.feed_forward.gelu.approximate if hasattr(layer.feed_forward, "gelu") else None
-    return _checksum(frozen, (layer.self_attn.h, rotary_base, float(model.decoder.norm.eps), gelu))
+    eps = float(layer.sublayer[0].norm.eps)
+    return _checksum(frozen, (layer.self_attn.h, rotary_base, eps, gelu))
 
 # %% ../../nbs/appendix/language/adapters.ipynb #4d245b7f
 def save_adapter(model: nn.Module, path: Path) -> None:
@@ -149,6 +169,8 @@ def save_adapter(model: nn.Module, path: Path) -> None:
 
 def load_adapter(model: nn.Module, path: Path) -> None:
     """Attach a saved adapter of any format. A damaged file or another base model is refused."""
+    if _adapter_parameters(model):
+        raise InputError("This model has an adapter already. Load the model again first.")
     try:
         with safetensors.safe_open(path, "pt") as file:
             notes = file.metadata() or {}

@@ -14,13 +14,15 @@ from torch import Tensor, nn
 class SwiGLU(nn.Module):
     """A feed-forward network whose inner features are multiplied by a gate."""
 
-    def __init__(self, d_model: int, d_ff: int) -> None:
+    def __init__(self, d_model: int, d_ff: int, dropout: float = 0.0) -> None:
         super().__init__()
-        self.gate, self.expand = (nn.Linear(d_model, d_ff, bias=False) for _ in range(2))
+        self.gate = nn.Linear(d_model, d_ff, bias=False)
+        self.expand = nn.Linear(d_model, d_ff, bias=False)
         self.contract = nn.Linear(d_ff, d_model, bias=False)
+        self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.contract(F.silu(self.gate(x)) * self.expand(x))
+        return self.contract(self.dropout(F.silu(self.gate(x)) * self.expand(x)))
 
 # %% ../../nbs/07_gpt/03_better.ipynb #65203035
 class RMSNorm(nn.Module):

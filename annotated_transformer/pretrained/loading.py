@@ -15,8 +15,8 @@ import torch
 from torch import nn
 
 from ..errors import InputError
-from ..language.adapters import load_adapter
-from ..language.language_model import LanguageModel, WindowSettings
+from ..language.codec import WindowSettings
+from ..language.language_model import LanguageModel
 from ..language.text import FilePath
 from . import bert, gpt2, llama, t5, vit, whisper
 from .audio import Transcriber
@@ -144,7 +144,8 @@ def load_pretrained(
         model.generator = None  # a BERT without a head can still embed texts
     assign_weights(model, weights)
     use_all_cores(model)
+    check_weights(model, name)
+    loaded: Any = wrap(model.to(device).eval(), config, folder)
     if adapter is not None:
-        load_adapter(model, Path(adapter).expanduser())
-    check_weights(model, name if adapter is None else f"{name} with {adapter}")
-    return wrap(model.to(device).eval(), config, folder)
+        loaded.load_adapter(adapter)
+    return loaded

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 
 from ..decoding.beam_search import beam_search
 from ..errors import InputError
+from ..language.codec import WindowSettings
 from annotated_transformer.language.language_model import (
     LanguageModel,
     ModelWrapper,
-    WindowSettings,
 )
 from ..model.masks import subsequent_mask
 from ..model.transformer import evaluating

@@ -6,7 +6,7 @@
 __all__ = ['HubTokenizer']
 
 # %% ../../nbs/appendix/pretrained/tokenizer.ipynb #e76acb43
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data.text import is_text
 from ..errors import InputError, notify
 from ..language.answers import Example
-from ..language.text import Messages, TextCodec, clean
+from ..language.codec import CUT_OFF, Messages, TextCodec, check_messages
+from ..language.text import clean
 from annotated_transformer.pretrained.configs import (
     Config,
     check_settings,
@@ -43,11 +43,6 @@ def _load_tokenizer(folder: Path, config: Config) -> Any:
         )
     except Exception as error:  # the `tokenizers` library raises plain Exceptions
         raise InputError(f"The tokenizer in {folder} cannot be read ({error}).") from error
-
-
-def _is_message(message: object) -> bool:
-    fields = "role", "content"
-    return isinstance(message, Mapping) and all(is_text(message.get(name)) for name in fields)
 
 # %% ../../nbs/appendix/pretrained/tokenizer.ipynb #82eae945
 class HubTokenizer(TextCodec):
@@ -149,7 +144,7 @@ class HubTokenizer(TextCodec):
                 previous, pending, piece = pending, [], ""
         else:
             if is_chat:
-                notify("\nThe answer is cut off, by max_tokens or by the end of the context.")
+                notify(CUT_OFF)
         if piece:
             yield piece
 
@@ -158,9 +153,7 @@ class HubTokenizer(TextCodec):
 
         The template is an untrusted Jinja program. `transformers` runs it in Jinja's sandbox.
         """
-        if not (isinstance(messages, Sequence) and messages and all(map(_is_message, messages))):
-            example = [{"role": "user", "content": "Hello"}]
-            raise InputError(f"Each message needs a role and a content, as text: {example}.")
+        check_messages(messages)
         # A template may use these two, which not every tokenizer names.
         ids = {"bos_token": self.bos, "eos_token": next(iter(self.eos), None)}
         names = {name: self.pieces[i] for name, i in ids.items() if i is not None}
@@ -177,20 +170,16 @@ class HubTokenizer(TextCodec):
             return self.ids(self.template(messages), add_special_tokens=False)
         if not (self.folder / "tokenizer_config.json").exists():
             raise InputError(f"{self.folder} has no tokenizer_config.json, so no chat template.")
-        return super().chat_ids(messages)
+        raise InputError(
+            "This model has no chat template, and only continues text. Use generate without "
+            "--chat, or a model tuned for chat, such as HuggingFaceTB/SmolLM2-135M-Instruct."
+        )
 
-    def example(self, pair: Any, context: int, name: str) -> Example:
-        """A (prompt, answer) pair as ids to train on. Errors call it by its `name`.
-
-        The prompt gets the ids that `chat` or `generate` will give it later, and the answer ends
-        with EOS. A prompt that starts with a special token is taken to be in the template already.
-        """
-        if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(map(is_text, pair))):
-            raise InputError(f"{name} is not two texts. Pass a list of (prompt, answer).")
-        prompt, answer = pair
+    def example(self, prompt: str, answer: str) -> Example:
+        """A prompt that starts with a special token is taken to be in the template already."""
         bare_ids = partial(self.ids, add_special_tokens=False)
-        if not all(text.strip() and bare_ids(text) for text in pair):
-            raise InputError(f"{name} has an empty prompt or answer. Fill it in, or leave it out.")
+        if not (bare_ids(prompt) and bare_ids(answer)):
+            return [], []
         if not self.eos:
             raise InputError("This model has no EOS token. Set eos_token_id in its config.json.")
         prompt_ids = self.ids(prompt)
@@ -201,14 +190,7 @@ class HubTokenizer(TextCodec):
         # they are after the prompt. That fails if a token spans the join.
         alone, joined = bare_ids(prompt), bare_ids(prompt + answer)
         answer_ids = joined[len(alone) :] if joined[: len(alone)] == alone else bare_ids(answer)
-        if not answer_ids:
-            raise InputError(
-                f"{name} has an answer that the tokenizer cannot encode. Leave it out."
-            )
-        if answer_ids[-1] not in self.eos:
+        if answer_ids and answer_ids[-1] not in self.eos:
             # Of several EOS tokens, we take the one that closes the prompt's turns.
             answer_ids.append(next(i for i in [*reversed(prompt_ids), *self.eos] if i in self.eos))
-        length = len(prompt_ids) + len(answer_ids) - 1
-        if length > context:
-            raise InputError(f"{name} has {length:,} tokens, and the model takes {context:,}.")
         return prompt_ids, answer_ids

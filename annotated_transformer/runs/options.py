@@ -70,7 +70,9 @@ class Options(Validated):
     heads: int = _model(8, "Attention heads; must divide --d-model.", gt=0)
     dropout: float = _model(0.1, "Dropout on embeddings and sublayer outputs.", ge=0, lt=1)
     inner_dropout: float = _model(0.0, "Dropout inside attention and feed-forward.", ge=0, lt=1)
-    norm_first: bool = _model(False, "Whether LayerNorm comes before each sublayer.")
+    norm_first: bool = _model(False, "Whether the norm comes before each sublayer.")
+    norm: Literal["layer", "rms"] = _model("layer", "LayerNorm or RMSNorm.")
+    feed_forward: Literal["relu", "swiglu"] = _model("relu", "The feed-forward networks' kind.")
     tie_embeddings: bool = _model(True, "One matrix for the embeddings and the output layer.")
 
     optimizer: Literal["adam", "muon"] = _optimizer("adam", "For the layers' weight matrices.")
@@ -144,13 +146,14 @@ FREE = _in_group("Validation and checkpoints") | {"accumulate", "precision"}
 
 _PAIRS = {"max_source_length", "max_target_length", "max_pairs", "short_batches", "swap", "hurry"}
 _ONLY_TRANSLATORS = _in_group("How the saved translator translates") | _PAIRS
-_UNUSED = {"translate": {"context"}, "lm": _ONLY_TRANSLATORS | {"decoder_layers", "scored_tokens"}}
+_ONLY_TRANSLATORS |= {"decoder_layers", "scored_tokens"}
+_UNUSED = {"translate": {"context"}, "lm": _ONLY_TRANSLATORS, "chat": _ONLY_TRANSLATORS}
 
 
 def option_names(task: str) -> list[str]:
     """The options that a task takes, and that its runs record."""
     if task not in _UNUSED:
-        raise InputError(f"There is no task {task!r}. Choose translate or lm.")
+        raise InputError(f"There is no task {task!r}. Choose translate, lm or chat.")
     return [option.name for option in fields(Options) if option.name not in _UNUSED[task]]
 
 

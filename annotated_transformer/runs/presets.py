@@ -147,6 +147,6 @@ def language_preset(given: Mapping[str, Any]) -> dict[str, Any]:
     """The chosen preset, for a language model."""
     name = given.get("preset", "cpu")
     if name not in LANGUAGE_PRESETS:
-        raise InputError(f"The task lm has no preset {name!r}. Choose cpu, tiny or long.")
+        raise InputError(f"A language model has no preset {name!r}. Choose cpu, tiny or long.")
     characters = {"vocab_size": 37_000} if given.get("tokenizer") == "char" else {}
     return LANGUAGE_PRESETS[name] | characters

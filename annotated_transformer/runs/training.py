@@ -22,13 +22,8 @@ from ..data.text import language_code
 from ..errors import InputError, notify
 from ..language.language_model import LanguageModel
 from ..model.transformer import evaluating
-from annotated_transformer.runs.job import (
-    DataFiles,
-    Job,
-    as_texts,
-    checksum,
-    language_job,
-)
+from .job import DataFiles, Job, checksum
+from .language_job import as_conversations, as_texts, chat_job, text_job
 from .options import Options, check_options, option_names, resumed_options
 from .presets import language_preset, with_preset
 from .processes import joined
@@ -76,11 +71,20 @@ from ..translation.translator import Translator
 
 # %% ../../nbs/appendix/runs/training.ipynb #4fdb40a8
 Folder = str | os.PathLike[str]
-_RESULTS: dict[str, Any] = {"translate": Translator, "lm": LanguageModel}
+_RESULTS: dict[str, Any] = {"translate": Translator, "lm": LanguageModel, "chat": LanguageModel}
+_JOBS: dict[str, Any] = {"translate": translation_job, "lm": text_job, "chat": chat_job}
+
+
+def _read_data(task: str, source: Any, weights: Sequence[float] | None, documents: bool) -> Any:
+    if task == "translate":
+        return as_corpus(source, weights)
+    if weights is not None:
+        raise InputError("A language model trains on its files as one text. Leave the weights out.")
+    return as_texts(source, documents) if task == "lm" else as_conversations(source)
 
 
 def _new_options(task: str, data: Any, given: Mapping[str, Any], devices: list[str]) -> Options:
-    if task == "lm":
+    if task != "translate":
         return with_preset(language_preset(given), given)
     return translation_options(data, given, devices)
 
@@ -99,12 +103,11 @@ def make_job(
     `tokenizer_from` is a model folder whose tokenizer is reused. The other arguments are those of `train`.
     """
     given = check_options(task, options)
-    read, make = (as_texts, language_job) if task == "lm" else (as_corpus, translation_job)
-    data: Any = read(corpus, weights)
+    data = _read_data(task, corpus, weights, documents=True)
     tokenizer = None
     if tokenizer_from is not None:
         tokenizer = ModelFolder(tokenizer_from).description(*_RESULTS[task]._kind).tokenizer
-    return make(data, _new_options(task, data, given, ["cpu"]), tokenizer, build)
+    return _JOBS[task](data, _new_options(task, data, given, ["cpu"]), tokenizer, build)
 
 # %% ../../nbs/appendix/runs/training.ipynb #4fa4a8e5
 _FINE_TUNED = b"> This model was fine-tuned from the one below, whose terms still hold.\n\n"
@@ -195,11 +198,7 @@ class _Request:
         computing_in(options.precision, device)  # refuses a precision that the device lacks
         if options.tensorboard and not importlib.util.find_spec("tensorboard"):
             raise InputError("TensorBoard is not installed. Run `pip install tensorboard`.")
-        make = language_job if task == "lm" else translation_job
-        job = make(data, options, saved.tokenizer if saved else None, self.build)
-        if saved and task == "translate" and saved.text.placeholders:  # It has learned them before.
-            text = replace(job.description.text, placeholders=True)
-            job = replace(job, description=replace(job.description, text=text))
+        job = self._job(task, data, options, saved, resumed=bool(config))
         record = {
             "options": {name: getattr(options, name) for name in option_names(task)},
             "data": job.data,
@@ -215,22 +214,38 @@ class _Request:
             self._begin(run, job, record, replacing)
         return job, data
 
+    def _job(
+        self, task: str, data: Any, options: Options, saved: Description | None, resumed: bool
+    ) -> Job:
+        """Make the job. It keeps a saved model's tokenizer, and what that model has learned to read."""
+        if saved is None:
+            return _JOBS[task](data, options, None, self.build)
+        if task == "lm":
+            return text_job(data, options, saved.tokenizer, self.build, saved.text, resumed)
+        if task == "chat":
+            return chat_job(data, options, saved.tokenizer, self.build, saved.text)
+        job = translation_job(data, options, saved.tokenizer, self.build)
+        if saved.text.placeholders:
+            text = replace(job.description.text, placeholders=True)
+            job = replace(job, description=replace(job.description, text=text))
+        return job
+
     def _paths(self) -> list[Any]:
         """The files and folders that the run reads, as far as we know them."""
         paths = [self.source, self.parent and self.parent.path]
-        if self.task == "lm" and isinstance(self.source, list | tuple):
+        if self.task in ("lm", "chat") and isinstance(self.source, list | tuple):
             paths += self.source
         if isinstance(self.source, DataFiles):
             paths += [*self.source.sources, *map(self.source.keywords.get, ("valid", "test"))]
         return [path for path in paths if isinstance(path, str | os.PathLike)]
 
     def _read(self, task: str, saved: Description | None, resumed: bool) -> Any:
-        if task == "lm":
-            return as_texts(self.source, self.weights)
         source = self.source
-        if isinstance(source, DataFiles):
+        if task == "translate" and isinstance(source, DataFiles):
             source = read_files(source, saved.text if saved else TextSettings(), resumed)
-        return as_corpus(source, self.weights)
+        # A resumed run must hold out the same text as before.
+        documents = saved.text.documents if saved and resumed and task == "lm" else True
+        return _read_data(task, source, self.weights, documents)
 
     def _begin(self, run: Run, job: Job, record: dict[str, Any], replacing: bool) -> None:
         """Start a new run. `compare` tells ideas apart by their `behavior` and their `parent`."""
@@ -348,7 +363,8 @@ def _probe(job: Job, run: Run, build: Build | None, loss: Loss | None) -> Callba
 # %% ../../nbs/appendix/runs/training.ipynb #53d6245e
 def _summary(description: Description) -> str:
     sizes = description.architecture
-    layers = sizes.layers if description.task == "lm" else f"{sizes.layers}+{sizes.decoder_layers}"
+    has_encoder = description.task == "translate"
+    layers = f"{sizes.layers}+{sizes.decoder_layers}" if has_encoder else sizes.layers
     shape = f"{layers} layers, d_model {sizes.d_model}"
     return f"{shape}, {sizes.attention} attention, {sizes.vocab:,} tokens"
 
@@ -357,16 +373,17 @@ def _report(trained: Any, data: Any, source: Any, device: torch.device) -> None:
     """Print a language model's perplexity, or a translator's scores on the command's --test."""
     trained.model.to(device)
     if isinstance(trained, LanguageModel):
-        for name, text in ("Validation", data.valid), ("Test", data.test):
-            if text:
-                notify(f"{name}: {trained.perplexity(text)}")
+        score = trained.perplexity if isinstance(data.valid, str) else trained._chat_perplexity
+        for name, split in ("Validation", data.valid), ("Test", data.test):
+            if split:
+                notify(f"{name}: {score(split)}")
     elif isinstance(source, DataFiles) and source.keywords["test"]:
         notify(f"On {source.keywords['test']}: {evaluate(trained, data.test)}")
     trained.model.cpu()
 
 
 @overload
-def train(*arguments: Any, task: Literal["lm"], **options: Any) -> LanguageModel: ...
+def train(*arguments: Any, task: Literal["lm", "chat"], **options: Any) -> LanguageModel: ...
 @overload
 def train(*arguments: Any, task: Literal["translate"] = ..., **options: Any) -> Translator: ...
 def train(  # type: ignore[misc]
@@ -390,8 +407,10 @@ def train(  # type: ignore[misc]
     """Train in the folder `out`, and return the model that did best on validation.
 
     `corpus` is what `load_corpus` returns or takes, or a list of corpora to mix by `weights`.
-    With `task="lm"` it is a text file or a list of them, and the result is a `LanguageModel`. The
-    task defaults to that of the run or model that you continue, and else to "translate".
+    With `task="lm"` it is a text file or a list of them. With `task="chat"` it is a JSON file of
+    conversations, or a list of such files, of their records or of (prompt, response) pairs. Both
+    return a `LanguageModel`. The task defaults to that of the run or model that you continue, and
+    else to "translate".
 
     The main options are these. `train --help` and the Options page list them all.
 

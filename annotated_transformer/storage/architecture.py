@@ -9,7 +9,7 @@ __all__ = ['MAX_PARAMETERS', 'MAX_LAYERS', 'Build', 'SkipInit', 'Architecture']
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
@@ -17,7 +17,9 @@ from torch import nn
 
 from ..errors import InputError
 from ..long.variants import Variant
-from ..model.transformer import make_model
+from ..model.layers import LayerNorm, PositionwiseFeedForward
+from ..model.modern import RMSNorm, SwiGLU
+from ..model.transformer import initialize, make_model
 from ..validation import Positive
 
 # %% ../../nbs/appendix/storage/architecture.ipynb #b4e10716
@@ -49,6 +51,8 @@ class Architecture(Variant):
     inner_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     norm_first: bool = False
     tie_embeddings: bool = True
+    norm: Literal["layer", "rms"] = "layer"
+    feed_forward: Literal["relu", "swiglu"] = "relu"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,7 +72,19 @@ class Architecture(Variant):
         """Make a new, untrained model of these sizes."""
         sizes = self.layers, self.d_model, self.d_ff, self.heads, self.dropout
         keywords: Any = self._keywords() | {"decoder_layers": self.decoder_layers}
-        return self.apply(make_model(self.vocab, self.vocab, *sizes, **keywords))
+        return self._with_parts(make_model(self.vocab, self.vocab, *sizes, **keywords))
+
+    def _with_parts(self, model: nn.Module) -> Any:
+        """Give a standard model the chosen norms, feed-forward networks and variant, in place."""
+        for parent in list(model.modules()):
+            for name, child in parent.named_children():
+                if self.norm == "rms" and isinstance(child, LayerNorm):
+                    setattr(parent, name, RMSNorm(self.d_model))
+                if self.feed_forward == "swiglu" and isinstance(child, PositionwiseFeedForward):
+                    swiglu = SwiGLU(self.d_model, self.d_ff, self.inner_dropout)
+                    initialize(swiglu)
+                    setattr(parent, name, swiglu)
+        return self.apply(model)
 
     def _keywords(self) -> dict[str, Any]:
         """The keyword arguments that `make_model` and `make_language_model` share."""

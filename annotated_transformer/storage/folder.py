@@ -25,7 +25,7 @@ from ..data.tokenizers import Tokenizer, tokenizer_class
 from ..errors import InputError
 from ..files import write_atomically
 from .architecture import MAX_PARAMETERS, Architecture
-from .migrations import FORMAT_VERSION, migrate_config
+from .migrations import FORMAT_VERSION, PAPER_BLOCK, migrate_config
 
 # %% ../../nbs/appendix/storage/folder.ipynb #ce4c21e6
 MAX_SIDE_FILE_BYTES = 64 * 2**20
@@ -36,7 +36,11 @@ SAMPLE = ".sample"  # the key of the stored output among the weights; no paramet
 _SAMPLE_FILE, SCORES = "output.safetensors", "scores.json"
 _RUN_FILES = "checkpoints", "tensorboard", WEIGHTS, METRICS, PLOT, *TOKENIZERS, CONFIG
 _CARDS = "MODEL_CARD.md", "README.md"
-_TASKS = {"translate": ("a translator", "translate"), "lm": ("a language model", "generate")}
+_TASKS = {  # what each one makes, and the command that uses it
+    "translate": ("a translator", "translate"),
+    "lm": ("a language model", "generate"),
+    "chat": ("a language model", "generate"),
+}
 
 
 class CodeChanged(InputError):
@@ -97,8 +101,14 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 
 
 def _sizes_checksum(sizes: Mapping[str, Any]) -> str:
-    """Other heads or norms would fit the same weights, and give nonsense. Dropout may be edited."""
+    """Other heads or norms would fit the same weights, and give nonsense. Dropout may be edited.
+
+    The paper's block is left out, as it is in the checksums of folders that could have no other.
+    """
     fixed = {name: value for name, value in sizes.items() if "dropout" not in name}
+    fixed = {
+        name: value for name, value in fixed.items() if (name, value) not in PAPER_BLOCK.items()
+    }
     return hashlib.sha256(json.dumps(fixed, sort_keys=True).encode()).hexdigest()
 
 # %% ../../nbs/appendix/storage/folder.ipynb #b0d8c9b8
@@ -140,10 +150,10 @@ class ModelFolder:
         return config
 
     def description(self, task: str, architecture: type[Architecture], text: type) -> Description:
-        """The settings as these classes, and the tokenizer. The folder must be of this task."""
+        """The settings as these classes, and the tokenizer. The model must suit this task."""
         config = self.config()
         with reading(self.path / CONFIG):
-            if config["task"] != task:
+            if _TASKS[config["task"]] != _TASKS[task]:
                 found, command = _TASKS[config["task"]]
                 advice = f"Use `{command}`, or --task {config['task']}."
                 raise InputError(f"this is {found}, not {_TASKS[task][0]}. {advice}")
@@ -187,7 +197,9 @@ class ModelFolder:
     def write(self, description: Description, **extra: Any) -> None:
         """Write the configuration, with any `extra` entries, and then the tokenizer."""
         sizes, text = asdict(description.architecture), asdict(description.text)
-        normalization = "nfc, line feeds" if description.task == "lm" else "nfc, single spaces"
+        normalization = (
+            "nfc, single spaces" if description.task == "translate" else "nfc, line feeds"
+        )
         if text.get("plain_typography"):
             normalization += ", plain typography"
         config = {

@@ -21,6 +21,7 @@ from ..errors import InputError, notify
 from ..files import all_or_nothing
 from ..long.variants import Variant
 from ..model.masks import subsequent_mask
+from ..model.modern import RMSNorm, SwiGLU
 from ..model.parts import unwrapped
 from ..model.transformer import evaluating
 from .architecture import Architecture, Build
@@ -217,6 +218,8 @@ def _sizes(model: Any) -> dict[str, Any]:
         "dropout": layer.sublayer[0].dropout.p,
         "inner_dropout": layer.feed_forward.dropout.p,
         "norm_first": layer.norm_first,
+        "norm": "rms" if isinstance(layer.sublayer[0].norm, RMSNorm) else "layer",
+        "feed_forward": "swiglu" if isinstance(layer.feed_forward, SwiGLU) else "relu",
         "tie_embeddings": model.generator.proj.weight is model.tgt_embed[0].table.weight,
     }
 
@@ -233,6 +236,11 @@ class Saveable:
 
     def __init__(self, model: Any, tokenizer: Tokenizer, text: Any) -> None:
         self.model, self.tokenizer, self.text = model, tokenizer, text
+
+    @property
+    def _task(self) -> str:
+        """The task that its folder records, which fine-tuning continues by default."""
+        return self._kind[0]
 
     @classmethod
     def load(
@@ -290,7 +298,7 @@ class Saveable:
         weights = weights_of(model, dtype=torch.float16 if half else torch.float32)
         set_weights(model, weights)
         check_weights(model, "In float16, the model" if half else "The model")
-        saved = Description(self._kind[0], architecture, self.tokenizer, self.text, name_of(build))
+        saved = Description(self._task, architecture, self.tokenizer, self.text, name_of(build))
         with all_or_nothing(path) as scratch:
             write_card(self._card, scratch, path)
             ModelFolder(scratch).write(saved)

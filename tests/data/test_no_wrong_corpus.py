@@ -11,7 +11,8 @@ from test_readers import PAIRS, as_table, read
 from annotated_transformer import InputError, load_corpus
 from annotated_transformer.data.text import normalize
 from annotated_transformer.language.text import load_texts
-from annotated_transformer.runs.job import DataFiles, as_texts
+from annotated_transformer.runs.job import DataFiles
+from annotated_transformer.runs.language_job import as_texts
 from annotated_transformer.runs.training import make_job
 
 
@@ -155,6 +156,7 @@ def write_letters(folder, **sizes):
 )
 def test_each_text_file_gives_the_same_share_to_validation(tmp_path, a, b, held_a, held_b):
     train, valid, _ = load_texts(*write_letters(tmp_path, a=a, b=b))
+    train = str(train)
     assert [len(part) for part in valid.split()] == [held_a, held_b]
     assert [len(part) for part in train.split()] == [a - held_a, b - held_b]
     assert train[0] + train[-1] == valid[0] + valid[-1] == "ab"
@@ -168,10 +170,10 @@ def test_a_language_model_learns_every_file(tmp_path):
         pieces = [job.description.tokenizer.pieces[token] for token in job.train.tokens]
         assert (pieces.count("a"), pieces.count("b")) == (190, 95)
     files.keywords["valid"] = valid
-    assert as_texts(files, None) == ("a" * 200 + "\n" + "b" * 100, "c" * 9, "")
+    assert tuple(map(str, as_texts(files))) == ("a" * 200 + "\n" + "b" * 100, "c" * 9, "")
     for nothing in [], [paths[0], None], write_letters(tmp_path, d=5, e=5):
         with pytest.raises(InputError):
-            as_texts(nothing, None)
+            as_texts(nothing)
 
 
 @pytest.mark.parametrize(("separator", "end"), [(",", "\r"), (", ", "\n"), (",", "\r\n")])

@@ -154,7 +154,10 @@ def test_a_text_file_keeps_its_layout_and_may_be_one_long_line(tmp_path, encodin
     text = VERSE + "ACGT" * 300_000
     (tmp_path / "a.txt").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     texts = load_texts(tmp_path / "a.txt")
-    assert texts.train + texts.valid == clean(text) == text and len(texts.valid) == len(text) // 20
+    assert (
+        str(texts.train) + texts.valid == clean(text) == text
+        and len(texts.valid) == len(text) // 20
+    )
 
 
 def test_it_learns_streams_and_stops(poet):

@@ -113,7 +113,7 @@ def test_a_prompt_gets_its_template_once(tmp_path):
     lm = load_pretrained(tmp_path)
     asked = [{"role": "user", "content": "The [MASK] dog"}]
     for prompt in asked[0]["content"], lm.tokenizer.template(asked):
-        assert lm.tokenizer.example((prompt, " sees"), 48, "")[0] == lm.tokenizer.chat_ids(asked)
+        assert lm.tokenizer.example(prompt, " sees")[0] == lm.tokenizer.chat_ids(asked)
 
 
 def test_the_command_holds_a_conversation(tmp_path, capsys, monkeypatch):

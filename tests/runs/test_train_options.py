@@ -7,7 +7,7 @@ import pytest
 
 from annotated_transformer import Architecture, InputError, Variant, train
 from annotated_transformer.cli.commands import _run
-from annotated_transformer.language.language_model import WindowSettings
+from annotated_transformer.language.codec import WindowSettings
 from annotated_transformer.runs.options import Options
 from annotated_transformer.translation.settings import TextSettings
 

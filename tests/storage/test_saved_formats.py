@@ -19,7 +19,7 @@ from annotated_transformer import (
     train,
 )
 from annotated_transformer.data.batching import TokenBatches, encode_pairs
-from annotated_transformer.language.language_model import WindowSettings
+from annotated_transformer.language.codec import WindowSettings
 from annotated_transformer.language.text import Texts
 from annotated_transformer.runs.options import option_names
 from annotated_transformer.runs.run import Checkpoints
