@@ -8,7 +8,6 @@ __all__ = ['SplitName', 'ModelSrc', 'ModelTgt', 'Kind', 'translate_command', 'ge
 
 # %% ../../nbs/appendix/cli/inference.ipynb #76373f7b
 import json
-import re
 import secrets
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -187,7 +186,7 @@ def generate_command(
     """Generate the text that follows a prompt. With BERT, list the predictions for each [MASK].
 
     An option that you leave out comes from the model's generation config. Without one, a language
-    model samples 200 tokens at temperature 1, and T5 is greedy.
+    model samples at temperature 1, usually for up to 200 tokens, and T5 is greedy.
     """
     loaded = _load_model(model, build, device, "lm", adapter)
     seed = secrets.randbits(63) if seed is None else seed
@@ -214,6 +213,25 @@ def corpus_for(settings: Any, data: str, src: str | None, tgt: str | None) -> An
     return library.load_corpus(data, src, tgt)
 
 
+def _language_score(loaded: Any, data: str, split: str | None) -> Any:
+    """The perplexity of a text file, or a chat model's perplexity of a file of conversations."""
+    from annotated_transformer.language import text as texts
+    from annotated_transformer.language.conversations import load_conversations
+
+    perplexity = loaded.perplexity  # A model that has none says what it can do instead.
+    if data == "synthetic":
+        return perplexity(str(getattr(texts.load_texts(data), split or "test")))
+    text = texts.read_running_text(data)
+    if loaded.text.roles and texts.looks_like_json(text):
+        return loaded.chat_perplexity(getattr(load_conversations(data), split) if split else data)
+    texts.mention_json(text)
+    if split:
+        text = str(getattr(texts.load_texts(data, documents=loaded.text.documents), split))
+    if not text:
+        raise InputError(f"{data} has no {split} text. Leave --split out to score all of it.")
+    return perplexity(text)
+
+
 def evaluate_command(
     data: Data,
     model: Model = None,
@@ -234,28 +252,14 @@ def evaluate_command(
 ) -> None:
     """Score a translator with sacreBLEU, or a language model by its perplexity on a file."""
     from annotated_transformer.data.corpus import pairs_to_score
-    from annotated_transformer.language.conversations import load_conversations, read_conversations
-    from annotated_transformer.language.text import load_texts, read_running_text
 
     loaded = _load_model(model, build, device, length_margin=length_margin, strict=True)
     if isinstance(loaded, library.Translator):
         pairs = pairs_to_score(corpus_for(loaded.text, data, src, tgt), split, "test")
         options: Any = {"length_penalty": length_penalty, "split_sentences": split_sentences}
         score = library.evaluate(loaded, pairs, beam=beam, tokenize=tokenize, **options)
-    elif loaded.text.roles and re.search(r"(?i)\.jsonl?(\.gz)?$", data):
-        chats = getattr(load_conversations([data]), split) if split else read_conversations([data])
-        if not chats:
-            raise InputError(f"{data} has no conversations to score. Check it, and --split.")
-        score = loaded._chat_perplexity(chats)
     else:
-        whole = split is None and data != "synthetic"
-        if whole:
-            text = read_running_text(data)
-        else:
-            text = str(getattr(load_texts(data, documents=loaded.text.documents), split or "test"))
-        if not text:
-            raise InputError(f"{data} has no {split} text. Leave --split out to score all of it.")
-        score = loaded.perplexity(text)
+        score = _language_score(loaded, data, split)
     print(json.dumps(score._asdict()) if as_json else score)
 
 # %% ../../nbs/appendix/cli/inference.ipynb #b130c876

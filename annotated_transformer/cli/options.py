@@ -28,8 +28,8 @@ from annotated_transformer.runs.presets import (
 
 # %% ../../nbs/appendix/cli/options.ipynb #6bc1fcaf
 _SOURCES = (
-    "A folder, archive, table, paired file or text file, or synthetic, multi30k, tatoeba, "
-    "iwslt14, iwslt17."
+    "A folder, archive, table, paired file, text file or JSON file of conversations, or synthetic, "
+    "multi30k, tatoeba, iwslt14, iwslt17, shakespeare, tinystories."
 )
 _AS_SAVED = "Default: the model's."
 Data = Annotated[str, Option(help=_SOURCES)]

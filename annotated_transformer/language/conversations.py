@@ -17,9 +17,9 @@ import torch
 from ..data.batching import TokenBatches, pad_rows
 from ..data.records import json_items
 from ..data.text import is_text
-from ..data.tokenizers import PAD, START, UNKNOWN
+from ..data.tokenizers import PAD, START
 from ..errors import InputError, notify
-from .codec import ROLES, OwnCodec
+from .codec import ROLES, OwnCodec, mention_unknown
 from ..training.batch import Batch
 
 # %% ../../nbs/appendix/language/conversations.ipynb #parse
@@ -28,41 +28,56 @@ class Conversation(NamedTuple):
     where: str  # its file and line, for messages
 
 
+def _fields(record: Mapping[Any, Any]) -> dict[str, Any]:
+    return {str(name).lower(): value for name, value in record.items()}
+
+
 def _turn(role: Any, content: Any, where: str) -> tuple[str, str]:
     role = role.strip().lower() if isinstance(role, str) else role
     if not (isinstance(role, str) and role in ROLES):
         raise InputError(f"{where}: the role is {role!r}. Choose system, user or assistant.")
-    if not (is_text(content) and content.strip()):
-        problem = f"the {role}'s message is empty, given twice, or not a string"
-        raise InputError(f"{where}: {problem}. Fix it, or leave the conversation out.")
+    if not is_text(content):
+        raise InputError(f"{where}: the {role}'s message must be given once, as a string.")
+    if role != "system" and not content.strip():
+        raise InputError(f"{where}: the {role}'s message is empty. Fill it in, or leave it out.")
     return role, content
 
 
 def _conversation(item: Any, where: str) -> Conversation:
-    """From a (prompt, response) pair, or from a record with these fields or with `messages`."""
-    if isinstance(item, tuple | list) and len(item) == 2:
+    """From a (prompt, response) pair, a list of messages, or a record with such fields."""
+    if isinstance(item, Conversation):
+        return item
+    if isinstance(item, list) and item and isinstance(item[0], Mapping):
+        item = {"messages": item}
+    elif isinstance(item, tuple | list) and len(item) == 2:
         item = {"prompt": item[0], "response": item[1]}
-    record = item if isinstance(item, Mapping) else {}
+    record = _fields(item) if isinstance(item, Mapping) else {}
     if (messages := record.get("messages")) is not None:
         if not (isinstance(messages, list) and all(isinstance(m, Mapping) for m in messages)):
             raise InputError(
                 f"{where}: `messages` must be a list of objects with role and content."
             )
-        turns = [(message.get("role"), message.get("content")) for message in messages]
+        turns = [
+            (message.get("role"), message.get("content")) for message in map(_fields, messages)
+        ]
     elif "prompt" in record and "response" in record:
         turns = [("user", record["prompt"]), ("assistant", record["response"])]
     else:
         raise InputError(f"{where}: needs the fields `prompt` and `response`, or `messages`.")
     if record.get("system"):
         turns.insert(0, ("system", record["system"]))
-    checked = tuple(_turn(role, content, where) for role, content in turns)
+    checked = [_turn(role, content, where) for role, content in turns]
     if not any(role == "assistant" for role, _ in checked):
         raise InputError(f"{where}: no message is the assistant's, so there is nothing to learn.")
-    return Conversation(checked, where)
+    return Conversation(tuple(turn for turn in checked if turn[1].strip()), where)
 
 
-def read_conversations(sources: Iterable[Any]) -> list[Conversation]:
-    """Each source is a JSON file, or else one conversation."""
+def read_conversations(sources: Any) -> list[Conversation]:
+    """From a JSON file, a DataFrame, or a list of such files or of conversations."""
+    if hasattr(sources, "itertuples"):  # iterating over a DataFrame would give its column names
+        sources = sources.to_dict("records")
+    elif isinstance(sources, str | os.PathLike | Mapping) or not isinstance(sources, Iterable):
+        sources = [sources]
     conversations = []
     for number, source in enumerate(sources, start=1):
         if isinstance(source, str | os.PathLike):
@@ -82,7 +97,7 @@ class Conversations(NamedTuple):
 
 
 def load_conversations(
-    sources: Iterable[Any], valid: str | None = None, test: str | None = None
+    sources: Any, valid: str | None = None, test: str | None = None
 ) -> Conversations:
     """Read JSON files, or conversations as Python objects.
 
@@ -95,12 +110,12 @@ def load_conversations(
         count = min(max(len(different) // 20, 1), 500, len(different))
         held_out = random.Random(0).sample(different, count)
     else:
-        held_out = read_conversations([valid])
+        held_out = read_conversations(valid)
     held_out_turns = {conversation.turns for conversation in held_out}
     train = [conversation for conversation in train if conversation.turns not in held_out_turns]
     if not (train and held_out):
         raise InputError("Training and validation each need a conversation of their own. Add more.")
-    return Conversations(train, held_out, read_conversations([test] if test else []))
+    return Conversations(train, held_out, read_conversations(test or []))
 
 # %% ../../nbs/appendix/language/conversations.ipynb #batches
 class ConversationBatches:
@@ -113,6 +128,7 @@ class ConversationBatches:
     def __init__(
         self,
         conversations: Sequence[Conversation],
+        split: str,
         codec: OwnCodec,
         batch_tokens: int,
         seed: int = 0,
@@ -136,13 +152,13 @@ class ConversationBatches:
                 answers = (text for role, text in conversation.turns if role == "assistant")
                 self.characters += sum(map(len, answers))
         if too_long:
-            problem = f"{len(too_long):,} of {len(conversations):,} conversations are longer than"
-            problem += f" the context of {context:,} tokens (the first: {too_long[0]})"
+            share = f"{len(too_long):,} of the {len(conversations):,} {split} conversations"
+            problem = f"The context of {context:,} tokens is too short for {share}"
+            advice = f"The first is {too_long[0]}. Shorten them, or train with a larger --context."
             if not self.ids:
-                raise InputError(f"{problem}. Raise --context.")
-            notify(f"{problem}, and are left out. Raise --context to keep them.")
-        if unknown := sum(labels.count(UNKNOWN) for labels in self.labels):
-            notify(f"{unknown:,} of the assistant's characters are outside the vocabulary.")
+                raise InputError(f"{problem}. {advice}")
+            notify(f"{problem}, which are left out. {advice}")
+        mention_unknown(token for ids in self.ids for token in ids)
         self.plan = TokenBatches([([], ids) for ids in self.ids], batch_tokens, seed=seed).plan
 
     def batch(self, indices: Sequence[int], device: torch.device | None = None) -> Batch:

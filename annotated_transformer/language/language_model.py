@@ -9,7 +9,7 @@ __all__ = ['language_loss', 'LanguageArchitecture', 'ModelWrapper', 'Perplexity'
 import copy
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -23,7 +23,7 @@ from ..decoding.sampling import Sampler
 from ..errors import InputError, notify
 from . import adapters
 from .codec import Messages, OwnCodec, TextCodec, WindowSettings
-from .conversations import Conversation, ConversationBatches
+from .conversations import ConversationBatches, read_conversations
 from .generate import sampled_tokens, until_stop
 from .text import END_OF_DOCUMENT, FilePath, mention_json
 from ..model.decoder_only import make_language_model
@@ -180,9 +180,18 @@ class LanguageModel(Saveable, ModelWrapper):
         return _perplexity(loss, count, characters)
 
     @torch.no_grad()
-    def _chat_perplexity(self, conversations: Sequence[Conversation]) -> Perplexity:
-        """The same score for the assistant's turns of conversations, with a chat model of ours."""
-        data = ConversationBatches(conversations, OwnCodec(self.tokenizer, self.text), 4096)
+    def chat_perplexity(self, conversations: Any) -> Perplexity:
+        """Score the assistant's turns of the conversations, in any form that `train` takes.
+
+        This is for a model from the task "chat".
+        """
+        self._require_unedited()
+        if not self.text.roles:
+            raise InputError("Only a model from `train --task chat` can score conversations.")
+        codec = OwnCodec(self.tokenizer, self.text)
+        data = ConversationBatches(read_conversations(conversations), "scored", codec, 4096)
+        if not data.ids:
+            raise InputError("There is no conversation to score. Check the file, and --split.")
         loss, count = 0.0, 0
         with evaluating(self.model):
             for indices in data.plan(0):
@@ -209,7 +218,8 @@ class LanguageModel(Saveable, ModelWrapper):
         `stop` string. Without a `seed`, torch's global random generator is used.
 
         An option that is left out comes from a pretrained model's generation config. Failing that,
-        we sample 200 tokens at temperature 1, from the whole vocabulary.
+        we sample at temperature 1 from the whole vocabulary, for up to 200 tokens, or for a whole
+        context with a chat model that you trained.
         """
         if prompt == "" and self.text.documents:  # A new document begins after the end of one.
             prompt = "<|endoftext|>"
@@ -318,8 +328,9 @@ class LanguageModel(Saveable, ModelWrapper):
             mention_json(text)
         else:
             batches = adapters.pair_batches(text, codec, context, seed)
+        losses = adapters.train_adapter(self.model, batches, steps, rank, lr, seed)
         self.text = replace(self.text, eos=True)  # An adapter may teach it where a text ends.
-        return adapters.train_adapter(self.model, batches, steps, rank, lr, seed)
+        return losses
 
     def save_adapter(self, file: FilePath) -> None:
         """Write the adapter to a new safetensors file, without the model's own weights."""

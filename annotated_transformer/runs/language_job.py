@@ -8,8 +8,8 @@ __all__ = ['TOKENIZER_CHARACTERS', 'as_texts', 'as_conversations', 'text_job', '
 # %% ../../nbs/appendix/runs/language_job.ipynb #imports
 import hashlib
 import json
-import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +31,7 @@ from annotated_transformer.language.text import (
     Windows,
     clean,
     encode_blocks,
+    has_documents,
     learn_tokenizer,
     load_texts,
     mention_json,
@@ -51,7 +52,10 @@ from ..storage.saving import name_of
 def as_texts(source: Any, documents: bool = True) -> Texts:
     """Read whatever `train` was given for the task "lm"."""
     if isinstance(source, Texts):
-        texts = Texts(LongText([clean(source.train)]), clean(source.valid), clean(source.test))
+        train = source.train
+        if not isinstance(train, LongText):  # Each block goes on to the end of its last line.
+            train = LongText(re.findall(r"(?s).{1,65536}[^\n]*\n?", clean(train)))
+        texts = Texts(train, clean(source.valid), clean(source.test))
     elif isinstance(source, DataFiles):
         valid, test = source.keywords["valid"], source.keywords["test"]
         texts = load_texts(*source.sources, valid=valid, test=test, documents=documents)
@@ -67,8 +71,7 @@ def as_conversations(source: Any) -> Conversations:
     """Read whatever `train` was given for the task "chat"."""
     if isinstance(source, DataFiles):
         return load_conversations(source.sources, source.keywords["valid"], source.keywords["test"])
-    is_one = isinstance(source, str | os.PathLike | Mapping) or not isinstance(source, Iterable)
-    return load_conversations([source] if is_one else source)
+    return load_conversations(source)
 
 # %% ../../nbs/appendix/runs/language_job.ipynb #helpers
 TOKENIZER_CHARACTERS = 8_000_000  # Learning a tokenizer takes far more memory than its text does.
@@ -110,8 +113,10 @@ def text_job(
     mention_json(next(iter(train)))
     settings = inherited or WindowSettings()
     settings = replace(settings, lowercase=options.lowercase, context=options.context)
-    if not resumed and any(map(END_OF_DOCUMENT.search, train)):
+    if not resumed and (has_documents(train) or has_documents(valid)):
         settings = replace(settings, documents=True, eos=True)
+    if not settings.documents and any("<|endoftext|>" in block for block in train):
+        notify("<|endoftext|> is learned as plain text. To end a document, it needs its own line.")
     tokenizer = tokenizer or _new_tokenizer(train, options)
     codec = OwnCodec(tokenizer, settings)
     tokens, valid_tokens = (
@@ -152,7 +157,10 @@ def chat_job(
     description = Description("chat", sizes, tokenizer, settings, name_of(build))
     model = seeded_model(description, options.seed, build)
     codec = OwnCodec(tokenizer, settings)
-    training = ConversationBatches(data.train, codec, options.batch_tokens, options.seed)
-    validation = ConversationBatches(data.valid, codec, options.batch_tokens)
+    size = options.batch_tokens
+    training = ConversationBatches(data.train, "training", codec, size, options.seed)
+    validation = ConversationBatches(data.valid, "validation", codec, size)
+    if data.test:  # A problem with them should show now, and not after the training.
+        ConversationBatches(data.test, "test", codec, size)
     turns_checksum = checksum(conversation.turns for conversation in data.train + data.valid)
     return Job(description, model, language_loss, training, validation, options, turns_checksum)

@@ -21,11 +21,12 @@ from torch import nn
 from ..data.text import language_code
 from ..errors import InputError, notify
 from ..language.language_model import LanguageModel
+from ..language.text import Texts
 from ..model.transformer import evaluating
 from .job import DataFiles, Job, checksum
 from .language_job import as_conversations, as_texts, chat_job, text_job
 from .options import Options, check_options, option_names, resumed_options
-from .presets import language_preset, with_preset
+from .presets import chat_preset, language_preset, with_preset
 from .processes import joined
 from .run import Run
 from .trainer import Callback, Event, Trainer
@@ -84,8 +85,10 @@ def _read_data(task: str, source: Any, weights: Sequence[float] | None, document
 
 
 def _new_options(task: str, data: Any, given: Mapping[str, Any], devices: list[str]) -> Options:
-    if task != "translate":
+    if task == "lm":
         return with_preset(language_preset(given), given)
+    if task == "chat":
+        return with_preset(chat_preset(given, len(data.train)), given)
     return translation_options(data, given, devices)
 
 
@@ -185,6 +188,8 @@ class _Request:
             advice = "Check --out, or give the run's options to start it."
             raise InputError(f"{run.path} holds no run to resume. {advice}")
         saved = origin.description(*_RESULTS[task]._kind) if origin else None
+        if config and config["task"] != task:
+            raise InputError(f"{run.path} is a run of the task {config['task']}. Leave --task out.")
         if saved:
             require_build(saved, self.build)
         data = self._read(task, saved, resumed=bool(config))
@@ -245,7 +250,7 @@ class _Request:
             source = read_files(source, saved.text if saved else TextSettings(), resumed)
         # A resumed run must hold out the same text as before.
         documents = saved.text.documents if saved and resumed and task == "lm" else True
-        return _read_data(task, source, self.weights, documents)
+        return _read_data(task, source, self.weights, documents=documents)
 
     def _begin(self, run: Run, job: Job, record: dict[str, Any], replacing: bool) -> None:
         """Start a new run. `compare` tells ideas apart by their `behavior` and their `parent`."""
@@ -373,7 +378,7 @@ def _report(trained: Any, data: Any, source: Any, device: torch.device) -> None:
     """Print a language model's perplexity, or a translator's scores on the command's --test."""
     trained.model.to(device)
     if isinstance(trained, LanguageModel):
-        score = trained.perplexity if isinstance(data.valid, str) else trained._chat_perplexity
+        score = trained.perplexity if isinstance(data, Texts) else trained.chat_perplexity
         for name, split in ("Validation", data.valid), ("Test", data.test):
             if split:
                 notify(f"{name}: {score(split)}")
@@ -456,7 +461,9 @@ def train(  # type: ignore[misc]
         where = f"{device.type}, in {ranks.size} processes" if ranks.size > 1 else device.type
         precision = pick_precision(job.recipe.precision, device)
         notify(f"{name}, {count:,} parameters; {precision} on {where}")
-        Trainer(job, run, loss, [*callbacks, _probe(job, run, build, loss)]).fit(fine_tuning)
+        # The model that a run starts from may be kept as its best, unless it has yet to learn to chat.
+        may_keep_start = fine_tuning and job.description.task != "chat"
+        Trainer(job, run, loss, [*callbacks, _probe(job, run, build, loss)]).fit(may_keep_start)
         best, card = ranks.from_first(lambda: (run.folder.weights(), run.folder._card()))
     trained = _RESULTS[job.description.task]._from(job.description, best, card, build)
     trained._folder = run.folder

@@ -36,10 +36,11 @@ SAMPLE = ".sample"  # the key of the stored output among the weights; no paramet
 _SAMPLE_FILE, SCORES = "output.safetensors", "scores.json"
 _RUN_FILES = "checkpoints", "tensorboard", WEIGHTS, METRICS, PLOT, *TOKENIZERS, CONFIG
 _CARDS = "MODEL_CARD.md", "README.md"
-_TASKS = {  # what each one makes, and the command that uses it
+_LANGUAGE_MODEL = "a language model", "generate"  # what a task makes, and the command that uses it
+_TASKS = {
     "translate": ("a translator", "translate"),
-    "lm": ("a language model", "generate"),
-    "chat": ("a language model", "generate"),
+    "lm": _LANGUAGE_MODEL,
+    "chat": _LANGUAGE_MODEL,
 }
 
 

@@ -112,9 +112,9 @@ def test_an_answer_that_is_cut_off_says_so(runs, capsys):
     ("line", "cause"),
     [
         ('{"prompt": "a", "response": ', "not JSON"),
-        ('{"prompt": "a", "response": "b", "response": "c"}', "twice"),
+        ('{"prompt": "a", "response": "b", "response": "c"}', "once"),
         ({"prompt": "a", "answer": "b"}, "`response`"),
-        ({"prompt": "a", "response": 7}, "not a string"),
+        ({"prompt": "a", "response": 7}, "as a string"),
         ({"prompt": " ", "response": "b"}, "empty"),
         ('"text"', "`messages`"),
         ({"messages": "a"}, "list"),
@@ -137,8 +137,9 @@ def test_files_as_people_save_them(tmp_path):
         write(tmp_path / "b.jsonl", [json.dumps(messages, ensure_ascii=False) + "\r"], "utf-16"),
         write(tmp_path / "c.json", [json.dumps([record], indent=2)]),
     ]
-    found = [conversation.turns for conversation in read_conversations(files)]
-    assert found == [(("user", "ä"), ("assistant", "b"))] * 3
+    objects = [record, [message("system", ""), *messages["messages"]], ("ä", "b")]
+    found = [conversation.turns for conversation in read_conversations(files + objects)]
+    assert found == [(("user", "ä"), ("assistant", "b"))] * 6
 
 
 def test_no_copy_of_a_validation_conversation_is_trained_on():
@@ -151,10 +152,29 @@ def test_no_copy_of_a_validation_conversation_is_trained_on():
 
 def test_a_conversation_longer_than_the_context_is_named(capsys):
     job = make_job([("a" * 99, "b"), *PAIRS], task="chat", **SIZES)
-    assert "(the first: Item 1), and are left out" in capsys.readouterr().err
+    assert "are left out. The first is Item 1." in capsys.readouterr().err
     assert len(job.train.ids) == len(PAIRS) - 1
-    with pytest.raises(InputError, match="Raise --context"):
+    with pytest.raises(InputError, match="larger --context"):
         make_job(PAIRS, task="chat", **SIZES | {"context": 8})
+
+
+def test_a_small_file_stops_early_and_never_keeps_the_base_model(runs, tmp_path):
+    pairs = [(f"{word} sky?", f"{word} {word * 2}") for word in "abcdefgh"]
+    train(pairs, tmp_path, task="chat", init_from=runs / "base", preset="tiny")
+    steps = [row["step"] for row in ModelFolder(tmp_path).metrics() if "valid_loss" in row]
+    assert steps[0] == 10 and steps[-1] < 1000
+
+
+def test_unknown_characters_are_mentioned(runs, capsys):
+    ask(LanguageModel.load(runs / "chat"), "42?")
+    assert "2 characters are outside" in capsys.readouterr().err
+
+
+def test_a_base_model_says_that_it_scores_records_as_text(runs, capsys):
+    assert (
+        _run(["evaluate", *flags({"model": runs / "base", "data": runs / "pairs.jsonl"})])[0] == 0
+    )
+    assert "JSON records" in capsys.readouterr().err
 
 
 def test_chat_training_resumes_exactly(tmp_path):

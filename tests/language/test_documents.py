@@ -39,6 +39,20 @@ def test_a_marker_inside_a_line_is_text(tmp_path):
     assert END not in job.train.tokens and not job.description.text.eos
 
 
+@pytest.mark.parametrize("end", ["<|endoftext|>", "<|endoftext|>\n"])
+def test_files_of_one_document_each_stay_apart(tmp_path, end):
+    paths = [write(tmp_path / f"{name}.txt", STORY * 50 + end) for name in "abc"]
+    job = make_job(paths, **OPTIONS)
+    assert ((job.train.tokens == END).sum(), (job.valid.tokens == END).sum()) == (2, 3)
+
+
+def test_a_short_last_document_is_not_all_that_is_held_out(tmp_path):
+    path = write(tmp_path / "a.txt", (STORY * 100 + "<|endoftext|>\n") * 5 + "THE END\n")
+    texts = load_texts(path)
+    assert len(texts.valid) == len(path.read_text()) // 20
+    assert len(make_job(texts, **OPTIONS).train.tokens) > 10_000
+
+
 def test_it_generates_one_whole_document(tmp_path):
     path = write(tmp_path / "a.txt", (STORY + "<|endoftext|>\n") * 100)
     train(path, tmp_path / "run", steps=120, **OPTIONS | {"d_model": 32, "lr": 0.02, "dropout": 0})
