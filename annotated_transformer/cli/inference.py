@@ -218,9 +218,8 @@ def _language_score(loaded: Any, data: str, split: str | None) -> Any:
     from annotated_transformer.language import text as texts
     from annotated_transformer.language.conversations import load_conversations
 
-    perplexity = loaded.perplexity  # A model that has none says what it can do instead.
     if data == "synthetic":
-        return perplexity(str(getattr(texts.load_texts(data), split or "test")))
+        return loaded.perplexity(str(getattr(texts.load_texts(data), split or "test")))
     text = texts.read_running_text(data)
     if loaded.text.roles and texts.looks_like_json(text):
         return loaded.chat_perplexity(getattr(load_conversations(data), split) if split else data)
@@ -229,7 +228,7 @@ def _language_score(loaded: Any, data: str, split: str | None) -> Any:
         text = str(getattr(texts.load_texts(data, documents=loaded.text.documents), split))
     if not text:
         raise InputError(f"{data} has no {split} text. Leave --split out to score all of it.")
-    return perplexity(text)
+    return loaded.perplexity(text)
 
 
 def evaluate_command(
