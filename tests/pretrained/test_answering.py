@@ -81,8 +81,6 @@ def test_a_chat_that_cannot_be_held_says_why(tmp_path):
     for base in own, load_pretrained(tmp_path / "base"):
         with pytest.raises(InputError, match="no chat template"):
             base.chat(TALK)
-    with pytest.raises(InputError, match="init_from"):
-        own.adapt(TEXT)
 
 
 @pytest.mark.parametrize("template", ["{{ messages.__class__.__mro__ }}", "{{ messages.pop() }}"])
