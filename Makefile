@@ -10,7 +10,7 @@ MULTI30K ?= multi30k
 CPU_TORCH ?= https://download.pytorch.org/whl/cpu
 
 .PHONY: demo test test-all lab first iwslt classic idea format export wheel outputs docs toy-model bundled-model \
-	bench bench-bleu bench-walk bench-ladder bench-ablations bench-paper \
+	bench bench-bleu bench-walk bench-ladder bench-paper \
 	bench-generating bench-relatives bench-mistakes bench-blocks bench-rewards bench-translating bench-training bench-bundled bench-processes bench-long bench-distant \
 	bench-length-penalty
 
@@ -165,9 +165,6 @@ bench-walk: $(READY)
 
 bench-ladder: $(READY)
 	$(BIN)/python benchmarks/ladder.py "$(or $(IWSLT),$(error pass IWSLT=FOLDER))"
-
-bench-ablations: $(READY)
-	$(BIN)/python benchmarks/ablations.py "$(MULTI30K)"
 
 bench-paper: $(READY)
 	$(BIN)/python benchmarks/paper.py "$(MULTI30K)" "$(or $(IWSLT),iwslt14)" $(STUDIES)

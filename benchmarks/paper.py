@@ -35,10 +35,10 @@ class Study(NamedTuple):
 
 
 STUDIES = {
-    "table_3": Study("_table_3", MULTI30K, (1,)),
-    "recurrence": Study("_recurrence", MULTI30K, (1 / 3, 2 / 3, 1)),
-    "recurrence_iwslt": Study("_recurrence", IWSLT, (1, 2, 3), left_out=("Transformer",)),
-    "decoder_only": Study("02_decoder_only", MULTI30K, (1 / 3, 2 / 3, 1)),
+    "table_3": Study("01_table_3", MULTI30K, (1,)),
+    "recurrence": Study("02_recurrence", MULTI30K, (1 / 3, 2 / 3, 1)),
+    "recurrence_iwslt": Study("02_recurrence", IWSLT, (1, 2, 3), left_out=("Transformer",)),
+    "decoder_only": Study("03_decoder_only", MULTI30K, (1 / 3, 2 / 3, 1)),
 }
 # These rows are the same model as a row of "recurrence", so they aren't trained again.
 SAME_AS = {

@@ -62,8 +62,9 @@ website:
           - 04_translation/06_iwslt.ipynb
       - section: The paper, tested
         contents:
-          - 05_paper/01_ablations.ipynb
-          - 05_paper/02_decoder_only.ipynb
+          - 05_paper/01_table_3.ipynb
+          - 05_paper/02_recurrence.ipynb
+          - 05_paper/03_decoder_only.ipynb
       - section: Experiments
         contents:
           - 06_experiments/01_attention_maps.ipynb

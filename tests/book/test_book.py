@@ -63,7 +63,7 @@ def test_a_solution_is_whole_inside_its_fold(path):
 
 
 @pytest.mark.parametrize(
-    "path", [p for p in CHAPTERS if p.parent.name[:2] not in ("05", "07")], ids=lambda p: p.stem
+    "path", [p for p in CHAPTERS if p.parent.name != "07_gpt"], ids=lambda p: p.stem
 )
 def test_a_chapter_asks_three_questions(path):
     asked = re.findall(rf"^\*\*(\w)\.\*\* .*\n\n{ANSWER}", prose(path), re.MULTILINE)
