@@ -139,7 +139,7 @@ def test_a_folder_that_cannot_be_renamed_stays_as_it_is(corpus, old, out, monkey
 
 def test_resume_after_a_kill_during_preparation_never_finishes_the_old_run(corpus, old, out):
     killed = mock.patch(
-        "annotated_transformer.runs.training.translation_job", side_effect=SystemExit
+        "annotated_transformer.runs.training.translation_options", side_effect=SystemExit
     )
     with killed, pytest.raises(SystemExit):
         train(corpus, out, overwrite=True, **NEW)

@@ -261,7 +261,7 @@ def test_max_pairs(corpus, tmp_path):
         {"heads": True},
         {"length_penalty": 51},
         {"context": 8},
-        {"task": "chat"},
+        {"task": "summarize"},
         {"colour": 1},
         {"preset": "huge"},
         {"tokenizer": "x"},
