@@ -1107,6 +1107,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                   'annotated_transformer/language/codec.py'),
                                                       'annotated_transformer.language.codec.OwnCodec._encode': ( 'appendix/language/codec.html#owncodec._encode',
                                                                                                                  'annotated_transformer/language/codec.py'),
+                                                      'annotated_transformer.language.codec.OwnCodec._marker': ( 'appendix/language/codec.html#owncodec._marker',
+                                                                                                                 'annotated_transformer/language/codec.py'),
                                                       'annotated_transformer.language.codec.OwnCodec.chat_ids': ( 'appendix/language/codec.html#owncodec.chat_ids',
                                                                                                                   'annotated_transformer/language/codec.py'),
                                                       'annotated_transformer.language.codec.OwnCodec.decode_each': ( 'appendix/language/codec.html#owncodec.decode_each',

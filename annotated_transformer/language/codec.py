@@ -121,9 +121,8 @@ class OwnCodec(TextCodec):
         return [self.tokenizer.pieces[token] for token in ids]
 
     def stream(self, prompt: list[int], tokens: Iterable[int], stops: list[str]) -> Iterator[str]:
-        marker = (
-            self.turn("assistant", "")[0] if self.settings.roles else []
-        )  # ends a chat's prompt
+        # A chat's prompt ends with the assistant's marker.
+        marker = self._marker("assistant") if self.settings.roles else []
 
         def spelled() -> Iterator[bytes]:
             for token in tokens:
@@ -135,12 +134,15 @@ class OwnCodec(TextCodec):
 
         return codecs.iterdecode(spelled(), "utf-8", "replace")
 
-    def turn(self, role: str, content: str) -> tuple[list[int], list[int]]:
-        """The ids of the role's marker, and those of the content with its EOS."""
+    def _marker(self, role: str) -> list[int]:
         markers = self.settings.roles or {}
         if role not in markers:
             raise InputError(f"There is no role {role!r}. Choose system, user or assistant.")
-        return self._encode(markers[role]), [*self._encode(content), END]
+        return self._encode(markers[role])
+
+    def turn(self, role: str, content: str) -> tuple[list[int], list[int]]:
+        """The ids of the role's marker, and those of the content with its EOS."""
+        return self._marker(role), [*self._encode(content), END]
 
     def chat_ids(self, messages: Messages) -> list[int]:
         if not self.settings.roles:
@@ -154,7 +156,7 @@ class OwnCodec(TextCodec):
             marker, content = self.turn(message["role"], message["content"])
             ids += marker + content
         mention_unknown(content)  # the earlier messages had their notice when they were new
-        return ids + self.turn("assistant", "")[0]
+        return ids + self._marker("assistant")
 
     def example(self, prompt: str, answer: str) -> Example:
         if self.settings.roles:

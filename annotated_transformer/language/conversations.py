@@ -16,6 +16,7 @@ import torch
 
 from ..data.batching import TokenBatches, pad_rows
 from ..data.records import json_items
+from ..data.tables import column_key
 from ..data.text import is_text
 from ..data.tokenizers import PAD, START
 from ..errors import InputError, notify
@@ -29,7 +30,7 @@ class Conversation(NamedTuple):
 
 
 def _fields(record: Mapping[Any, Any]) -> dict[str, Any]:
-    return {str(name).lower(): value for name, value in record.items()}
+    return {column_key(name): value for name, value in record.items()}
 
 
 def _turn(role: Any, content: Any, where: str) -> tuple[str, str]:

@@ -174,9 +174,10 @@ class LanguageModel(Saveable, ModelWrapper):
                 rows = torch.tensor(list(same_length), device=self.device)
                 for batch in rows.split(max(1, 4096 // context)):
                     loss += language_loss(self.model, Batch(batch, batch, pad=-1), 0.0).item()
+        text = codec.normalize(text)
         if self.text.documents:  # The markers are not part of the text.
-            text = END_OF_DOCUMENT.sub("", codec.normalize(text))
-        characters = max(len(codec.normalize(text)) - len(self.tokenizer.decode(ids[:1])), 1)
+            text = END_OF_DOCUMENT.sub("", text)
+        characters = max(len(text) - len(self.tokenizer.decode(ids[:1])), 1)
         return _perplexity(loss, count, characters)
 
     @torch.no_grad()

@@ -175,7 +175,7 @@ def load_texts(
         total = sum(map(len, texts))
         held_out = min(total // 20, 100_000)
         tails = [text.split_off(len(text) * held_out // total, documents) for text in texts]
-        valid_text = str(LongText(_joined([[tail] for tail in tails if tail], documents)))
+        valid_text = "".join(_joined([[tail] for tail in tails if tail], documents))
     else:
         valid_text = str(_read_split(valid, "valid"))
     train = texts[0] if len(texts) == 1 else LongText(_joined(texts, documents))

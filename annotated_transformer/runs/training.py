@@ -461,7 +461,8 @@ def train(  # type: ignore[misc]
         where = f"{device.type}, in {ranks.size} processes" if ranks.size > 1 else device.type
         precision = pick_precision(job.recipe.precision, device)
         notify(f"{name}, {count:,} parameters; {precision} on {where}")
-        # The model that a run starts from may be kept as its best, unless it has yet to learn to chat.
+        # A fine-tuning run may keep the model that it starts from. A chat run never does, since
+        # that model may not know the template.
         may_keep_start = fine_tuning and job.description.task != "chat"
         Trainer(job, run, loss, [*callbacks, _probe(job, run, build, loss)]).fit(may_keep_start)
         best, card = ranks.from_first(lambda: (run.folder.weights(), run.folder._card()))
